@@ -172,6 +172,32 @@ async fn a_row_that_the_server_refuses_fails_no_other() {
     assert_eq!(send_all(&shop, 20).await, expected);
 }
 
+/// Each request has two events. Where one of them is known, the first try stores the other and takes it back.
+#[tokio::test]
+async fn a_request_that_clashes_does_not_break_up_its_neighbours_commit() {
+    let url = Cluster::shared().database();
+    let inbox = Inbox::open(&url).await.unwrap();
+    let line = Endpoint::new(&inbox, SHOP, "line", |source| source);
+    line.accept([batch(&[("known", "a")])]).await;
+    let requests = (0..30).map(|n| {
+        let (first, second) = match n % 3 {
+            0 => ((format!("whole_{n}"), "a"), (format!("whole_too_{n}"), "a")),
+            1 => ((format!("beside_{n}"), "a"), ("known".into(), "a")),
+            _ => ((format!("refused_{n}"), "a"), ("known".into(), "changed")),
+        };
+        line.send(batch(&[(&first.0, first.1), (&second.0, second.1)]))
+    });
+    join_all(requests).await;
+
+    let ours = connect(&url).await;
+    let number = async |query: &str| ours.query_one(query, &[]).await.unwrap().get::<_, i64>(0);
+    let commits =
+        "SELECT count(DISTINCT xmin::text) FROM oncehook_inbox.events WHERE event_id LIKE 'whole%'";
+    assert_eq!(number(commits).await, 1);
+    let stored = number("SELECT count(*) FROM oncehook_inbox.events").await;
+    assert_eq!((stored, count(&inbox, State::Accepted).await), (41, 41));
+}
+
 /// Three nodes are each sent every event, and all work on them.
 async fn race(url: &str) {
     const EVENTS: u64 = 150;
@@ -273,12 +299,28 @@ async fn a_busy_queue_is_vacuumed_and_its_counts_stay_exact() {
         (4_500, 4_500)
     );
 
-    let (ours, vacuumed) = (
-        connect(&url).await,
-        "SELECT FROM pg_stat_user_tables WHERE relname = 'unfinished' AND vacuum_count > 0",
-    );
+    vacuumed(&url, 2).await;
+}
+
+#[tokio::test]
+async fn a_new_process_vacuums_at_its_first_attempt() {
+    let url = Cluster::shared().database();
+    for process in 1..=2 {
+        let (inbox, shop) = node(&url).await;
+        shop.source.on("*", |_| async { Ok(()) });
+        shop.send(paid(&format!("evt_{process}"), 1)).await;
+        assert_eq!(inbox.worker().drain().await.unwrap(), 1);
+        vacuumed(&url, process).await;
+        inbox.close().await;
+    }
+}
+
+async fn vacuumed(url: &str, times: i64) {
+    let ours = connect(url).await;
+    let query =
+        "SELECT FROM pg_stat_user_tables WHERE relname = 'unfinished' AND vacuum_count >= $1";
     let seen = async {
-        while ours.query(vacuumed, &[]).await.unwrap().is_empty() {
+        while ours.query(query, &[&times]).await.unwrap().is_empty() {
             tokio::time::sleep(Duration::from_millis(10)).await;
         }
     };

@@ -1,4 +1,4 @@
--- Admission. Rows travel as groups of arrays, one array for each column.
+-- Admission. Rows travel as groups of arrays, one array for each column. `request` says whose a row is, from 1.
 
 CREATE TYPE candidates AS (
     key bytea[], event_id bytea[], event_type bytea[], scope bytea[], version bytea[], delivery_id bytea[],
@@ -10,76 +10,134 @@ CREATE TYPE answers AS (status integer[], headers bytea[], body bytea[]);
 CREATE TYPE leases AS (token bigint[], length bigint[], worker bytea[]);
 -- Sorted by key, so that two nodes cannot deadlock. `place` counts them from 1 in their order of arrival.
 CREATE TYPE new_events AS (
-    place bigint[], source bytea[], revision bigint[], content_rank bigint[], twin_of bytea[],
+    request integer[], place integer[], source bytea[], revision bigint[], content_rank bigint[], twin_of bytea[],
     candidate candidates, lease leases, answer answers
 );
-CREATE TYPE new_marks AS (key bytea[], value bytea[], expires_at bigint[]);
-CREATE TYPE new_repeats AS (kept bigint, seq bigint[], delivery_id bytea[], correlation_id bytea[]);
+CREATE TYPE new_marks AS (request integer[], key bytea[], value bytea[], expires_at bigint[]);
+CREATE TYPE new_repeats AS (kept bigint, request integer[], seq bigint[], delivery_id bytea[], correlation_id bytea[]);
 CREATE TYPE takeovers AS (seq bigint[], state text[], attempts bigint[], lease leases, answer answers);
 CREATE TYPE new_quarantine AS (
     source bytea, most_entries bigint, most_bytes bigint,
     fingerprint bytea[], code text[], reason bytea[], twin_of bytea[], bytes bigint[], candidate candidates
 );
 
--- Adds each event whose keys are free. `seqs` is by place, and `added` says which of them were used.
-CREATE FUNCTION add_events(_clock bigint, _new new_events, OUT at bigint, OUT seqs bigint[], OUT added bigint[])
-LANGUAGE plpgsql AS $$
+-- Makes all of a request's writes or, if any of them clashes, none. One request's clash leaves the others be.
+-- `seqs` is by place, and `clashed` by request. A group with no rows is NULL.
+CREATE FUNCTION admit_each(
+    _clock bigint, _requests integer, _events new_events, _marks new_marks, _repeats new_repeats,
+    OUT at bigint, OUT seqs bigint[], OUT clashed boolean[]
+) LANGUAGE plpgsql AS $$
 DECLARE
-    _c candidates := _new.candidate;
-    _lease leases := _new.lease;
-    _answer answers := _new.answer;
-    _places bigint[] := _new.place;
-    -- For each place, where it lies in the arrays.
-    _rows bigint[] := ARRAY(SELECT n FROM unnest(_places) WITH ORDINALITY p (place, n) ORDER BY place);
+    _c candidates := _events.candidate;
+    _lease leases := _events.lease;
+    _answer answers := _events.answer;
+    _places integer[] := _events.place;
+    _added bigint[];
+    _marked bytea[];
+    _markers integer[];
+    _request integer;
 BEGIN
     at := begin_write(_clock);
-    seqs := ARRAY(SELECT nextval('event_seq') FROM generate_series(1, cardinality(_places)));
-    WITH inserted AS (
-        INSERT INTO events (
-            seq, source, revision, content_rank, twin_of, key, event_id, event_type, scope, version, delivery_id,
-            correlation_id, coverage, content_key, order_time, headers, query, body, answer_status, answer_headers, answer_body
+    seqs := '{}';
+    clashed := array_fill(false, ARRAY[_requests]);
+
+    IF _places IS NOT NULL THEN
+        FOR _place IN 1..cardinality(_places) LOOP
+            seqs[_place] := nextval('event_seq');
+        END LOOP;
+        WITH added AS (
+            INSERT INTO events (
+                seq, source, revision, content_rank, twin_of, key, event_id, event_type, scope, version, delivery_id,
+                correlation_id, coverage, content_key, order_time, headers, query, body, answer_status, answer_headers, answer_body
+            )
+            SELECT seqs[unnest(_places)], unnest(_events.source), unnest(_events.revision), unnest(_events.content_rank),
+                   unnest(_events.twin_of), unnest(_c.key), unnest(_c.event_id), unnest(_c.event_type), unnest(_c.scope),
+                   unnest(_c.version), unnest(_c.delivery_id), unnest(_c.correlation_id), unnest(_c.coverage),
+                   unnest(_c.content_key), unnest(_c.order_time), unnest(_c.headers), unnest(_c.query), unnest(_c.body),
+                   unnest(_answer.status), unnest(_answer.headers), unnest(_answer.body)
+            ON CONFLICT DO NOTHING RETURNING seq
         )
-        SELECT seqs[unnest(_places)], unnest(_new.source), unnest(_new.revision), unnest(_new.content_rank),
-               unnest(_new.twin_of), unnest(_c.key), unnest(_c.event_id), unnest(_c.event_type), unnest(_c.scope),
-               unnest(_c.version), unnest(_c.delivery_id), unnest(_c.correlation_id), unnest(_c.coverage),
-               unnest(_c.content_key), unnest(_c.order_time), unnest(_c.headers), unnest(_c.query), unnest(_c.body),
-               unnest(_answer.status), unnest(_answer.headers), unnest(_answer.body)
-        ON CONFLICT DO NOTHING
-        -- On a sorted array, width_bucket is a binary search.
-        RETURNING seq, source, event_type, _rows[width_bucket(seq, seqs)] AS n
-    ), queued AS (
+        SELECT ARRAY(SELECT seq FROM added) INTO _added;
+        IF cardinality(_added) < cardinality(_places) THEN
+            FOR _request IN
+                SELECT request FROM (SELECT unnest(_events.request) AS request, seqs[unnest(_places)] AS seq) e
+                WHERE seq NOT IN (SELECT unnest(_added))
+            LOOP
+                clashed[_request] := true;
+            END LOOP;
+        END IF;
+    END IF;
+
+    IF _marks.key IS NOT NULL THEN
+        WITH wanted AS (
+            SELECT *, row_number() OVER (PARTITION BY key ORDER BY request) = 1 AS is_first
+            FROM (SELECT unnest(_marks.request) AS request, unnest(_marks.key) AS key, unnest(_marks.value) AS value,
+                         unnest(_marks.expires_at) AS expires_at) m
+            WHERE NOT clashed[request]
+        ), added AS (
+            INSERT INTO marks SELECT key, value, expires_at FROM wanted WHERE is_first ORDER BY key
+            ON CONFLICT DO NOTHING RETURNING key
+        )
+        -- A mark that was not added has no key here.
+        SELECT array_agg(request), array_agg(CASE WHEN is_first AND key IN (SELECT key FROM added) THEN key END)
+        INTO _markers, _marked FROM wanted;
+        FOREACH _request IN ARRAY coalesce(array_positions(_marked, NULL), '{}') LOOP
+            clashed[_markers[_request]] := true;
+        END LOOP;
+    END IF;
+
+    IF _repeats.seq IS NOT NULL THEN
+        FOR _request IN
+            SELECT request FROM (SELECT unnest(_repeats.request) AS request, unnest(_repeats.seq) AS seq) r
+            WHERE seq NOT IN (SELECT seq FROM events WHERE seq = ANY (_repeats.seq) ORDER BY seq FOR NO KEY UPDATE)
+        LOOP
+            clashed[_request] := true;
+        END LOOP;
+        PERFORM add_repeats(at, _repeats, clashed);
+    END IF;
+
+    -- Nobody else has seen what a request wrote before it clashed.
+    IF true = ANY (clashed) THEN
+        DELETE FROM events WHERE seq = ANY (ARRAY(
+            SELECT seq FROM (SELECT unnest(_events.request) AS request, seqs[unnest(_places)] AS seq) e WHERE clashed[request]
+        ));
+        DELETE FROM marks WHERE key = ANY (ARRAY(
+            SELECT key FROM (SELECT unnest(_markers) AS request, unnest(_marked) AS key) m WHERE clashed[request]
+        ));
+    END IF;
+
+    IF _places IS NOT NULL THEN
         INSERT INTO unfinished (
             seq, source, event_type, received_at, forgiven, due_at, lease_token, worker, claimed_at, inline, attempts, state, order_key
         )
-        SELECT seq, source, event_type, at, 0, at + coalesce(_lease.length[n], 0), _lease.token[n], _lease.worker[n], at,
-               inline, inline::integer, CASE WHEN inline THEN 'running' ELSE 'accepted' END,
-               CASE WHEN NOT inline THEN _c.order_key[n] END
-        FROM (SELECT *, _lease.token[n] IS NOT NULL AS inline FROM inserted ORDER BY seq) i
-        RETURNING seq
-    )
-    SELECT ARRAY(SELECT seq FROM queued) INTO added;
+        SELECT seqs[place], source, event_type, at, 0, at + coalesce(length, 0), token, worker, at, token IS NOT NULL,
+               num_nonnulls(token), CASE WHEN token IS NULL THEN 'accepted' ELSE 'running' END,
+               CASE WHEN token IS NULL THEN order_key END
+        FROM (
+            SELECT unnest(_events.request) AS request, unnest(_places) AS place, unnest(_events.source) AS source,
+                   unnest(_c.event_type) AS event_type, unnest(_c.order_key) AS order_key, unnest(_lease.token) AS token,
+                   unnest(_lease.length) AS length, unnest(_lease.worker) AS worker
+        ) e WHERE NOT clashed[request];
+    END IF;
 END $$;
 
--- False if an event is gone.
-CREATE FUNCTION add_repeats(_now bigint, _new new_repeats) RETURNS boolean LANGUAGE plpgsql AS $$
+-- The events are locked.
+CREATE FUNCTION add_repeats(_now bigint, _new new_repeats, _clashed boolean[]) RETURNS void LANGUAGE plpgsql AS $$
 DECLARE
     _repeat record;
     _latest bigint;
 BEGIN
     FOR _repeat IN
-        SELECT unnest(_new.seq) AS seq, unnest(_new.delivery_id) AS delivery_id, unnest(_new.correlation_id) AS correlation_id
+        SELECT unnest(_new.request) AS request, unnest(_new.seq) AS seq, unnest(_new.delivery_id) AS delivery_id,
+               unnest(_new.correlation_id) AS correlation_id
     LOOP
-        PERFORM FROM events WHERE seq = _repeat.seq FOR NO KEY UPDATE;
-        IF NOT FOUND THEN
-            RETURN false;
-        END IF;
+        CONTINUE WHEN _clashed[_repeat.request];
         SELECT coalesce(max(number), 1) INTO _latest FROM repeats WHERE event = _repeat.seq;
         IF _latest > _new.kept THEN
             DELETE FROM repeats WHERE event = _repeat.seq AND number = _latest;
         END IF;
         INSERT INTO repeats VALUES (_repeat.seq, _latest + 1, _now, _repeat.delivery_id, _repeat.correlation_id);
     END LOOP;
-    RETURN true;
 END $$;
 
 -- False if an event has changed.
@@ -170,14 +228,13 @@ BEGIN
     RETURN true;
 END $$;
 
--- Makes all of the writes, or none. A group with no rows is NULL.
+-- For one request, which has writes that `admit_each` does not know. Makes all of them, or none.
 CREATE FUNCTION admit(
     _clock bigint, _events new_events, _marks new_marks, _repeats new_repeats, _takeovers takeovers,
     _quarantine new_quarantine, _release bigint, _action action, OUT outcome text, OUT at bigint, OUT seqs bigint[]
 ) LANGUAGE plpgsql AS $$
 DECLARE
-    _added bigint[];
-    _count bigint;
+    _clashed boolean;
 BEGIN
     IF _takeovers.seq IS NOT NULL THEN
         PERFORM lock_order(_takeovers.seq);
@@ -187,21 +244,8 @@ BEGIN
     outcome := 'clash';
     -- Leaving this block by an exception undoes it.
     BEGIN
-        IF _events.place IS NOT NULL THEN
-            SELECT a.seqs, a.added INTO seqs, _added FROM add_events(at, _events) a;
-            IF cardinality(_added) < cardinality(seqs) THEN
-                RAISE raise_exception;
-            END IF;
-        END IF;
-        IF _marks.key IS NOT NULL THEN
-            INSERT INTO marks SELECT unnest(_marks.key), unnest(_marks.value), unnest(_marks.expires_at) ORDER BY 1
-            ON CONFLICT DO NOTHING;
-            GET DIAGNOSTICS _count = ROW_COUNT;
-            IF _count < cardinality(_marks.key) THEN
-                RAISE raise_exception;
-            END IF;
-        END IF;
-        IF _repeats.seq IS NOT NULL AND NOT add_repeats(at, _repeats) THEN
+        SELECT a.seqs, a.clashed[1] INTO seqs, _clashed FROM admit_each(at, 1, _events, _marks, _repeats) a;
+        IF _clashed THEN
             RAISE raise_exception;
         END IF;
         IF _takeovers.seq IS NOT NULL AND NOT take_over(at, _takeovers) THEN

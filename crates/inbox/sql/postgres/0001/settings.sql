@@ -7,7 +7,7 @@ DECLARE
     _function regproc;
 BEGIN
     FOREACH _function IN ARRAY '{
-        add_audit, probe, counts, add_events, admit, lookup, remember, backlog, claim, renew, finish,
+        add_audit, probe, counts, admit_each, admit, lookup, remember, backlog, claim, renew, finish,
         retry, erase, expired, drop_content, delete_part, delete_marks, delete_quarantine, delete_order_keys,
         places, list_events, list_quarantine, list_audit, list_sources, revisions_of, attempts_of, repeats_of,
         quarantine_of, quarantine_entry, contents

@@ -2,7 +2,7 @@
 
 use http::StatusCode;
 
-use super::call::Call;
+use super::call::{Call, Ordinal};
 use super::database::Database;
 use super::error::Result;
 use super::queue::Batched;
@@ -16,7 +16,7 @@ use crate::store::*;
 pub(super) enum Shape {
     /// One new event and nothing else, as nearly every request has.
     Plain,
-    /// Events, marks and repeats.
+    /// Events, marks and repeats. These may wait for a lock, which must not hold up the plain ones.
     Compound,
     Alone,
 }
@@ -31,85 +31,45 @@ pub(super) fn shape(writes: &Writes) -> Shape {
     }
 }
 
-/// One statement adds them all, and each that clashes is simply left out.
-pub(super) struct PlainWrites;
+/// One call makes the writes of many requests, and leaves out each request that clashes.
+pub(super) struct Admissions;
 
-impl Batched for PlainWrites {
+impl Batched for Admissions {
     type Job = Writes;
     type Output = Admitted;
 
     async fn write(&self, database: &Database, jobs: &[Writes]) -> Result<Option<Vec<Admitted>>> {
-        let rows = database
-            .run(events(database.timed("add_events"), jobs))
-            .await?;
+        let call = database.timed("admit_each").arg(Ordinal(jobs.len()));
+        let rows = database.run(shared_writes(call, jobs)).await?;
         let row = only(&rows)?;
-        let (at, seqs): (Millis, Vec<Seq>) = (row.get("at")?, row.get("seqs")?);
-        let mut added: Vec<Seq> = row.get("added")?;
-        added.sort_unstable();
-        let admitted = |seq| match added.binary_search(&seq) {
-            Ok(_) => Admitted::Committed {
-                seqs: vec![seq],
-                at,
-            },
-            Err(_) => Admitted::Clash,
-        };
-        Ok(Some(seqs.into_iter().map(admitted).collect()))
-    }
-}
-
-/// They are tried as one, and apart if anything clashes.
-pub(super) struct CompoundWrites;
-
-impl Batched for CompoundWrites {
-    type Job = Writes;
-    type Output = Admitted;
-
-    async fn write(&self, database: &Database, jobs: &[Writes]) -> Result<Option<Vec<Admitted>>> {
-        Ok(match admit(database, jobs).await? {
-            Admitted::Committed { seqs, at } => {
-                let mut seqs = seqs.into_iter();
-                let share = |job: &Writes| Admitted::Committed {
-                    seqs: seqs.by_ref().take(job.events.len()).collect(),
-                    at,
-                };
-                Some(jobs.iter().map(share).collect())
+        let (at, clashed): (Millis, Vec<bool>) = (row.get("at")?, row.get("clashed")?);
+        let mut seqs = row.get::<Vec<Seq>>("seqs")?.into_iter();
+        let admitted = |(job, clashed): (&Writes, bool)| {
+            let seqs = seqs.by_ref().take(job.events.len()).collect();
+            if clashed {
+                Admitted::Clash
+            } else {
+                Admitted::Committed { seqs, at }
             }
-            refused => (jobs.len() == 1).then(|| vec![refused]),
-        })
+        };
+        Ok(Some(jobs.iter().zip(clashed).map(admitted).collect()))
     }
 }
 
-/// Makes all the writes of all the jobs, or none. Only the first job may be of [`Shape::Alone`].
-pub(super) async fn admit(database: &Database, jobs: &[Writes]) -> Result<Admitted> {
-    let first = &jobs[0];
-    let marks: Vec<&Mark> = jobs.iter().flat_map(|job| &job.marks).collect();
-    let mut repeats: Vec<&Repeat> = jobs.iter().flat_map(|job| &job.repeats).collect();
-    // Each locks its event, so every node takes them in the same order.
-    repeats.sort_by_key(|repeat| repeat.seq);
-    let call = events(database.timed("admit"), jobs)
-        .group(&marks, |call, rows| {
-            call.column(rows, |mark| mark.key)
-                .column(rows, |mark| mark.value)
-                .column(rows, |mark| mark.expires_at)
-        })
-        .group(&repeats, |call, rows| {
-            call.arg(Repeat::KEPT)
-                .column(rows, |repeat| repeat.seq)
-                .column(rows, |repeat| &repeat.delivery_id)
-                .column(rows, |repeat| &repeat.correlation_id)
-        })
-        .group(&first.takeovers, |call, rows| {
+pub(super) async fn admit_alone(database: &Database, writes: &Writes) -> Result<Admitted> {
+    let call = shared_writes(database.timed("admit"), std::slice::from_ref(writes))
+        .group(&writes.takeovers, |call, rows| {
             let call = call
                 .column(rows, |takeover| takeover.seq)
                 .column(rows, |takeover| takeover.state)
                 .column(rows, |takeover| takeover.attempts);
             starts(call, rows.iter().map(|takeover| &takeover.start))
         })
-        .group(&first.quarantine, |call, rows| {
+        .group(&writes.quarantine, |call, rows| {
             let call = call
-                .arg(&*first.source)
-                .arg(first.quarantine_limit.entries)
-                .arg(first.quarantine_limit.bytes)
+                .arg(&*writes.source)
+                .arg(writes.quarantine_limit.entries)
+                .arg(writes.quarantine_limit.bytes)
                 .column(rows, |entry| entry.fingerprint)
                 .column(rows, |entry| entry.refusal.outcome)
                 .column(rows, |entry| &entry.refusal.detail)
@@ -117,7 +77,7 @@ pub(super) async fn admit(database: &Database, jobs: &[Writes]) -> Result<Admitt
                 .column(rows, |entry| entry.candidate.content.len());
             candidates(call, rows.iter().map(|entry| &*entry.candidate))
         });
-    let release = first.release.as_ref();
+    let release = writes.release.as_ref();
     let call = action(
         call.arg(release.map(|(number, _)| *number)),
         release.map(|(_, audit)| audit),
@@ -135,20 +95,43 @@ pub(super) async fn admit(database: &Database, jobs: &[Writes]) -> Result<Admitt
     })
 }
 
-/// Adds a `new_events`. The sort is stable, so of two events with one key the earlier is stored.
+/// Adds a `new_events`, a `new_marks` and a `new_repeats`.
+fn shared_writes(call: Call, jobs: &[Writes]) -> Call {
+    events(call, jobs)
+        .group(&by_request(jobs, |job| &job.marks), |call, rows| {
+            call.column(rows, |(request, _)| request)
+                .column(rows, |(_, mark)| mark.key)
+                .column(rows, |(_, mark)| mark.value)
+                .column(rows, |(_, mark)| mark.expires_at)
+        })
+        .group(&by_request(jobs, |job| &job.repeats), |call, rows| {
+            call.arg(Repeat::KEPT)
+                .column(rows, |(request, _)| request)
+                .column(rows, |(_, repeat)| repeat.seq)
+                .column(rows, |(_, repeat)| &repeat.delivery_id)
+                .column(rows, |(_, repeat)| &repeat.correlation_id)
+        })
+}
+
+fn by_request<R>(jobs: &[Writes], rows: fn(&Writes) -> &Vec<R>) -> Vec<(Ordinal, &R)> {
+    (1..)
+        .zip(jobs)
+        .flat_map(|(request, job)| rows(job).iter().map(move |row| (Ordinal(request), row)))
+        .collect()
+}
+
+/// The sort is stable, so of two events with one key the earlier is stored.
 fn events(call: Call, jobs: &[Writes]) -> Call {
-    let events = jobs
-        .iter()
-        .flat_map(|job| job.events.iter().map(|event| (&*job.source, event)));
-    let mut rows: Vec<_> = events
-        .zip(1_i64..)
-        .map(|((source, event), place)| (place, source, event))
+    let mut rows: Vec<_> = (1..)
+        .zip(by_request(jobs, |job| &job.events))
+        .map(|(place, (request, event))| (request, Ordinal(place), event))
         .collect();
     rows.sort_by_key(|(.., event)| event.candidate.envelope.key);
     call.group(&rows, |call, rows| {
         let call = call
-            .column(rows, |(place, ..)| place)
-            .column(rows, |(_, source, _)| source)
+            .column(rows, |(request, ..)| request)
+            .column(rows, |(_, place, _)| place)
+            .column(rows, |(request, ..)| &*jobs[request.0 - 1].source)
             .column(rows, |(.., event)| event.revision)
             .column(rows, |(.., event)| event.content_rank)
             .column(rows, |(.., event)| &event.twin_of);

@@ -151,6 +151,9 @@ pub(super) trait Value {
 /// One of our own words, which travels as `text`. All other strings travel as `bytea`.
 pub(super) struct Word(pub(super) &'static str);
 
+/// A position in an array, from 1.
+pub(super) struct Ordinal(pub(super) usize);
+
 macro_rules! values {
     ($($kind:ident $array:ident { $($type:ty => |$value:ident| $sql:expr,)+ })+) => {$($(
         impl Value for $type {
@@ -172,6 +175,7 @@ values! {
     INT4 INT4_ARRAY {
         u8 => |number| i32::from(*number),
         u16 => |number| i32::from(*number),
+        Ordinal => |position| i32::try_from(position.0).unwrap_or(i32::MAX),
     }
     INT8 INT8_ARRAY {
         i64 => |number| *number,

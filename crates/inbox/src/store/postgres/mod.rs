@@ -11,14 +11,16 @@ mod rows;
 mod setup;
 mod tidy;
 mod tls;
+mod vacuum;
 mod work;
 
-use self::admit::{CompoundWrites, PlainWrites, Shape};
+use self::admit::{Admissions, Shape};
 use self::call::Call;
 use self::database::Database;
 use self::queue::{Lane, Queue};
 use self::rows::{Row, only};
-use self::work::{Finishes, Vacuum};
+use self::vacuum::Vacuum;
+use self::work::Finishes;
 use super::*;
 
 /// For everything but the lanes, which have one each so that no listing can hold up acceptance.
@@ -27,8 +29,8 @@ const SHARED_CONNECTIONS: usize = 5;
 pub(super) struct Postgres {
     database: Database,
     queue: Queue,
-    plain: Lane<PlainWrites>,
-    compound: Lane<CompoundWrites>,
+    plain: Lane<Admissions>,
+    compound: Lane<Admissions>,
     finishes: Lane<Finishes>,
 }
 
@@ -38,10 +40,10 @@ impl Postgres {
         let database = Database::new(&server, SHARED_CONNECTIONS);
         Ok(Self {
             queue: Queue::new(),
-            plain: Lane::start(PlainWrites, Database::new(&server, 1)),
-            compound: Lane::start(CompoundWrites, Database::new(&server, 1)),
+            plain: Lane::start(Admissions, Database::new(&server, 1)),
+            compound: Lane::start(Admissions, Database::new(&server, 1)),
             finishes: Lane::start(
-                Finishes(Vacuum::new(database.clone())),
+                Finishes(Vacuum::start(database.clone())),
                 Database::new(&server, 1),
             ),
             database,
@@ -72,10 +74,9 @@ impl Store for Postgres {
             Shape::Compound => self.queue.send(&self.compound, bytes, writes),
             Shape::Alone => {
                 let database = self.database.clone();
-                self.queue.spawn(
-                    bytes,
-                    async move { admit::admit(&database, &[writes]).await },
-                )
+                self.queue.spawn(bytes, async move {
+                    admit::admit_alone(&database, &writes).await
+                })
             }
         }
     }

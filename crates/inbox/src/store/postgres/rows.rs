@@ -79,6 +79,7 @@ fields! {
     bool => |flag: bool| Some(flag);
     i64 => |number: i64| Some(number);
     Vec<i64> => |numbers: Vec<i64>| Some(numbers);
+    Vec<bool> => |flags: Vec<bool>| Some(flags);
     u8, u16 => |number: i32| number.try_into().ok();
     u32, u64, usize => |number: i64| number.try_into().ok();
     SystemTime => |millis: i64| Some(from_millis(millis));

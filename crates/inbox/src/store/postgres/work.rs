@@ -1,9 +1,6 @@
 //! Claims and their results.
 
 use std::collections::{HashMap, HashSet};
-use std::sync::Arc;
-use std::sync::atomic::{AtomicUsize, Ordering};
-use std::time::{Duration, Instant};
 
 use super::admit::answers;
 use super::browse::contents;
@@ -11,12 +8,8 @@ use super::database::Database;
 use super::error::Result;
 use super::queue::Batched;
 use super::rows::only;
+use super::vacuum::Vacuum;
 use crate::store::*;
-
-const VACUUM_EVERY_EVENTS: usize = 4096;
-/// A vacuum is followed by a rest this many times as long.
-const VACUUM_REST: u32 = 10;
-const VACUUM_PATIENCE: Duration = Duration::from_secs(600);
 
 pub(super) async fn backlog(database: &Database, source: &str) -> Result<Vec<Backlog>> {
     let rows = database.run(database.timed("backlog").arg(source)).await?;
@@ -116,43 +109,5 @@ impl Batched for Finishes {
                 .map(|job| job.events.iter().all(|seq| held.contains(seq)))
                 .collect(),
         ))
-    }
-}
-
-/// Each attempt leaves dead entries at the head of the queue's index, which every claim has to step over.
-/// Autovacuum comes once a minute at best, which a busy queue cannot wait for.
-pub(super) struct Vacuum {
-    database: Database,
-    attempts: AtomicUsize,
-    running: Arc<tokio::sync::Mutex<()>>,
-}
-
-impl Vacuum {
-    pub(super) fn new(database: Database) -> Self {
-        Self {
-            database,
-            attempts: AtomicUsize::new(0),
-            running: Arc::default(),
-        }
-    }
-
-    fn note(&self, attempts: usize) {
-        if self.attempts.fetch_add(attempts, Ordering::Relaxed) < VACUUM_EVERY_EVENTS {
-            return;
-        }
-        let Ok(turn) = self.running.clone().try_lock_owned() else {
-            return;
-        };
-        self.attempts.store(0, Ordering::Relaxed);
-        let database = self.database.clone();
-        tokio::spawn(async move {
-            let started = Instant::now();
-            let sql = "VACUUM (SKIP_LOCKED) oncehook_inbox.unfinished, oncehook_inbox.tallies";
-            if let Err(error) = database.command(sql, VACUUM_PATIENCE).await {
-                tracing::debug!(%error, "the queue could not be vacuumed");
-            }
-            tokio::time::sleep(started.elapsed() * VACUUM_REST).await;
-            drop(turn);
-        });
     }
 }

@@ -128,7 +128,8 @@ CREATE TYPE oncehook_inbox.leases AS (
 --
 
 CREATE TYPE oncehook_inbox.new_events AS (
-	place bigint[],
+	request integer[],
+	place integer[],
 	source bytea[],
 	revision bigint[],
 	content_rank bigint[],
@@ -144,6 +145,7 @@ CREATE TYPE oncehook_inbox.new_events AS (
 --
 
 CREATE TYPE oncehook_inbox.new_marks AS (
+	request integer[],
 	key bytea[],
 	value bytea[],
 	expires_at bigint[]
@@ -173,6 +175,7 @@ CREATE TYPE oncehook_inbox.new_quarantine AS (
 
 CREATE TYPE oncehook_inbox.new_repeats AS (
 	kept bigint,
+	request integer[],
 	seq bigint[],
 	delivery_id bytea[],
 	correlation_id bytea[]
@@ -211,57 +214,6 @@ DECLARE
 BEGIN
     INSERT INTO audit (at, actor, reason, action, source, event_id, detail)
     VALUES (_now, _action.actor, _action.reason, _action.action, _action.source, _action.event_id, _action.detail);
-END $$;
-
-
---
--- Name: add_events(bigint, oncehook_inbox.new_events); Type: FUNCTION; Schema: oncehook_inbox; Owner: -
---
-
-CREATE FUNCTION oncehook_inbox.add_events(_clock bigint, _new oncehook_inbox.new_events, OUT at bigint, OUT seqs bigint[], OUT added bigint[]) RETURNS record
-    LANGUAGE plpgsql
-    SET search_path TO 'oncehook_inbox', 'pg_temp'
-    SET plan_cache_mode TO 'force_generic_plan'
-    SET enable_seqscan TO 'off'
-    SET enable_bitmapscan TO 'off'
-    SET enable_hashagg TO 'off'
-    SET jit TO 'off'
-    SET lock_timeout TO '5000'
-    AS $$
-DECLARE
-    _c candidates := _new.candidate;
-    _lease leases := _new.lease;
-    _answer answers := _new.answer;
-    _places bigint[] := _new.place;
-    -- For each place, where it lies in the arrays.
-    _rows bigint[] := ARRAY(SELECT n FROM unnest(_places) WITH ORDINALITY p (place, n) ORDER BY place);
-BEGIN
-    at := begin_write(_clock);
-    seqs := ARRAY(SELECT nextval('event_seq') FROM generate_series(1, cardinality(_places)));
-    WITH inserted AS (
-        INSERT INTO events (
-            seq, source, revision, content_rank, twin_of, key, event_id, event_type, scope, version, delivery_id,
-            correlation_id, coverage, content_key, order_time, headers, query, body, answer_status, answer_headers, answer_body
-        )
-        SELECT seqs[unnest(_places)], unnest(_new.source), unnest(_new.revision), unnest(_new.content_rank),
-               unnest(_new.twin_of), unnest(_c.key), unnest(_c.event_id), unnest(_c.event_type), unnest(_c.scope),
-               unnest(_c.version), unnest(_c.delivery_id), unnest(_c.correlation_id), unnest(_c.coverage),
-               unnest(_c.content_key), unnest(_c.order_time), unnest(_c.headers), unnest(_c.query), unnest(_c.body),
-               unnest(_answer.status), unnest(_answer.headers), unnest(_answer.body)
-        ON CONFLICT DO NOTHING
-        -- On a sorted array, width_bucket is a binary search.
-        RETURNING seq, source, event_type, _rows[width_bucket(seq, seqs)] AS n
-    ), queued AS (
-        INSERT INTO unfinished (
-            seq, source, event_type, received_at, forgiven, due_at, lease_token, worker, claimed_at, inline, attempts, state, order_key
-        )
-        SELECT seq, source, event_type, at, 0, at + coalesce(_lease.length[n], 0), _lease.token[n], _lease.worker[n], at,
-               inline, inline::integer, CASE WHEN inline THEN 'running' ELSE 'accepted' END,
-               CASE WHEN NOT inline THEN _c.order_key[n] END
-        FROM (SELECT *, _lease.token[n] IS NOT NULL AS inline FROM inserted ORDER BY seq) i
-        RETURNING seq
-    )
-    SELECT ARRAY(SELECT seq FROM queued) INTO added;
 END $$;
 
 
@@ -326,10 +278,10 @@ END $$;
 
 
 --
--- Name: add_repeats(bigint, oncehook_inbox.new_repeats); Type: FUNCTION; Schema: oncehook_inbox; Owner: -
+-- Name: add_repeats(bigint, oncehook_inbox.new_repeats, boolean[]); Type: FUNCTION; Schema: oncehook_inbox; Owner: -
 --
 
-CREATE FUNCTION oncehook_inbox.add_repeats(_now bigint, _new oncehook_inbox.new_repeats) RETURNS boolean
+CREATE FUNCTION oncehook_inbox.add_repeats(_now bigint, _new oncehook_inbox.new_repeats, _clashed boolean[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 DECLARE
@@ -337,19 +289,16 @@ DECLARE
     _latest bigint;
 BEGIN
     FOR _repeat IN
-        SELECT unnest(_new.seq) AS seq, unnest(_new.delivery_id) AS delivery_id, unnest(_new.correlation_id) AS correlation_id
+        SELECT unnest(_new.request) AS request, unnest(_new.seq) AS seq, unnest(_new.delivery_id) AS delivery_id,
+               unnest(_new.correlation_id) AS correlation_id
     LOOP
-        PERFORM FROM events WHERE seq = _repeat.seq FOR NO KEY UPDATE;
-        IF NOT FOUND THEN
-            RETURN false;
-        END IF;
+        CONTINUE WHEN _clashed[_repeat.request];
         SELECT coalesce(max(number), 1) INTO _latest FROM repeats WHERE event = _repeat.seq;
         IF _latest > _new.kept THEN
             DELETE FROM repeats WHERE event = _repeat.seq AND number = _latest;
         END IF;
         INSERT INTO repeats VALUES (_repeat.seq, _latest + 1, _now, _repeat.delivery_id, _repeat.correlation_id);
     END LOOP;
-    RETURN true;
 END $$;
 
 
@@ -368,8 +317,7 @@ CREATE FUNCTION oncehook_inbox.admit(_clock bigint, _events oncehook_inbox.new_e
     SET lock_timeout TO '5000'
     AS $$
 DECLARE
-    _added bigint[];
-    _count bigint;
+    _clashed boolean;
 BEGIN
     IF _takeovers.seq IS NOT NULL THEN
         PERFORM lock_order(_takeovers.seq);
@@ -379,21 +327,8 @@ BEGIN
     outcome := 'clash';
     -- Leaving this block by an exception undoes it.
     BEGIN
-        IF _events.place IS NOT NULL THEN
-            SELECT a.seqs, a.added INTO seqs, _added FROM add_events(at, _events) a;
-            IF cardinality(_added) < cardinality(seqs) THEN
-                RAISE raise_exception;
-            END IF;
-        END IF;
-        IF _marks.key IS NOT NULL THEN
-            INSERT INTO marks SELECT unnest(_marks.key), unnest(_marks.value), unnest(_marks.expires_at) ORDER BY 1
-            ON CONFLICT DO NOTHING;
-            GET DIAGNOSTICS _count = ROW_COUNT;
-            IF _count < cardinality(_marks.key) THEN
-                RAISE raise_exception;
-            END IF;
-        END IF;
-        IF _repeats.seq IS NOT NULL AND NOT add_repeats(at, _repeats) THEN
+        SELECT a.seqs, a.clashed[1] INTO seqs, _clashed FROM admit_each(at, 1, _events, _marks, _repeats) a;
+        IF _clashed THEN
             RAISE raise_exception;
         END IF;
         IF _takeovers.seq IS NOT NULL AND NOT take_over(at, _takeovers) THEN
@@ -414,6 +349,115 @@ BEGIN
     EXCEPTION WHEN raise_exception THEN
         NULL;
     END;
+END $$;
+
+
+--
+-- Name: admit_each(bigint, integer, oncehook_inbox.new_events, oncehook_inbox.new_marks, oncehook_inbox.new_repeats); Type: FUNCTION; Schema: oncehook_inbox; Owner: -
+--
+
+CREATE FUNCTION oncehook_inbox.admit_each(_clock bigint, _requests integer, _events oncehook_inbox.new_events, _marks oncehook_inbox.new_marks, _repeats oncehook_inbox.new_repeats, OUT at bigint, OUT seqs bigint[], OUT clashed boolean[]) RETURNS record
+    LANGUAGE plpgsql
+    SET search_path TO 'oncehook_inbox', 'pg_temp'
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET enable_hashagg TO 'off'
+    SET jit TO 'off'
+    SET lock_timeout TO '5000'
+    AS $$
+DECLARE
+    _c candidates := _events.candidate;
+    _lease leases := _events.lease;
+    _answer answers := _events.answer;
+    _places integer[] := _events.place;
+    _added bigint[];
+    _marked bytea[];
+    _markers integer[];
+    _request integer;
+BEGIN
+    at := begin_write(_clock);
+    seqs := '{}';
+    clashed := array_fill(false, ARRAY[_requests]);
+
+    IF _places IS NOT NULL THEN
+        FOR _place IN 1..cardinality(_places) LOOP
+            seqs[_place] := nextval('event_seq');
+        END LOOP;
+        WITH added AS (
+            INSERT INTO events (
+                seq, source, revision, content_rank, twin_of, key, event_id, event_type, scope, version, delivery_id,
+                correlation_id, coverage, content_key, order_time, headers, query, body, answer_status, answer_headers, answer_body
+            )
+            SELECT seqs[unnest(_places)], unnest(_events.source), unnest(_events.revision), unnest(_events.content_rank),
+                   unnest(_events.twin_of), unnest(_c.key), unnest(_c.event_id), unnest(_c.event_type), unnest(_c.scope),
+                   unnest(_c.version), unnest(_c.delivery_id), unnest(_c.correlation_id), unnest(_c.coverage),
+                   unnest(_c.content_key), unnest(_c.order_time), unnest(_c.headers), unnest(_c.query), unnest(_c.body),
+                   unnest(_answer.status), unnest(_answer.headers), unnest(_answer.body)
+            ON CONFLICT DO NOTHING RETURNING seq
+        )
+        SELECT ARRAY(SELECT seq FROM added) INTO _added;
+        IF cardinality(_added) < cardinality(_places) THEN
+            FOR _request IN
+                SELECT request FROM (SELECT unnest(_events.request) AS request, seqs[unnest(_places)] AS seq) e
+                WHERE seq NOT IN (SELECT unnest(_added))
+            LOOP
+                clashed[_request] := true;
+            END LOOP;
+        END IF;
+    END IF;
+
+    IF _marks.key IS NOT NULL THEN
+        WITH wanted AS (
+            SELECT *, row_number() OVER (PARTITION BY key ORDER BY request) = 1 AS is_first
+            FROM (SELECT unnest(_marks.request) AS request, unnest(_marks.key) AS key, unnest(_marks.value) AS value,
+                         unnest(_marks.expires_at) AS expires_at) m
+            WHERE NOT clashed[request]
+        ), added AS (
+            INSERT INTO marks SELECT key, value, expires_at FROM wanted WHERE is_first ORDER BY key
+            ON CONFLICT DO NOTHING RETURNING key
+        )
+        -- A mark that was not added has no key here.
+        SELECT array_agg(request), array_agg(CASE WHEN is_first AND key IN (SELECT key FROM added) THEN key END)
+        INTO _markers, _marked FROM wanted;
+        FOREACH _request IN ARRAY coalesce(array_positions(_marked, NULL), '{}') LOOP
+            clashed[_markers[_request]] := true;
+        END LOOP;
+    END IF;
+
+    IF _repeats.seq IS NOT NULL THEN
+        FOR _request IN
+            SELECT request FROM (SELECT unnest(_repeats.request) AS request, unnest(_repeats.seq) AS seq) r
+            WHERE seq NOT IN (SELECT seq FROM events WHERE seq = ANY (_repeats.seq) ORDER BY seq FOR NO KEY UPDATE)
+        LOOP
+            clashed[_request] := true;
+        END LOOP;
+        PERFORM add_repeats(at, _repeats, clashed);
+    END IF;
+
+    -- Nobody else has seen what a request wrote before it clashed.
+    IF true = ANY (clashed) THEN
+        DELETE FROM events WHERE seq = ANY (ARRAY(
+            SELECT seq FROM (SELECT unnest(_events.request) AS request, seqs[unnest(_places)] AS seq) e WHERE clashed[request]
+        ));
+        DELETE FROM marks WHERE key = ANY (ARRAY(
+            SELECT key FROM (SELECT unnest(_markers) AS request, unnest(_marked) AS key) m WHERE clashed[request]
+        ));
+    END IF;
+
+    IF _places IS NOT NULL THEN
+        INSERT INTO unfinished (
+            seq, source, event_type, received_at, forgiven, due_at, lease_token, worker, claimed_at, inline, attempts, state, order_key
+        )
+        SELECT seqs[place], source, event_type, at, 0, at + coalesce(length, 0), token, worker, at, token IS NOT NULL,
+               num_nonnulls(token), CASE WHEN token IS NULL THEN 'accepted' ELSE 'running' END,
+               CASE WHEN token IS NULL THEN order_key END
+        FROM (
+            SELECT unnest(_events.request) AS request, unnest(_places) AS place, unnest(_events.source) AS source,
+                   unnest(_c.event_type) AS event_type, unnest(_c.order_key) AS order_key, unnest(_lease.token) AS token,
+                   unnest(_lease.length) AS length, unnest(_lease.worker) AS worker
+        ) e WHERE NOT clashed[request];
+    END IF;
 END $$;
 
 
@@ -1918,9 +1962,9 @@ COPY oncehook_inbox.attempts (event, number, started_at, duration, next_at, http
 2	1	1798000000000	0	\N	\N	succeeded	\N	\\x776f726b6572
 3	1	1798000000000	0	\N	\N	succeeded	\N	\\x776f726b6572
 5	1	1798000000000	0	\N	\N	rejected	\\x6e65766572	\\x776f726b6572
-4	1	1798000000000	0	1798000005038	\N	failed	\\x6c61746572	\\x776f726b6572
-9	1	1798000000000	0	\N	201	succeeded	\N	\\x706964203133383131
-10	1	1798000000000	0	\N	\N	panicked	\\x7468652068616e646c6572206661696c6564	\\x706964203133383131
+4	1	1798000000000	0	1798000005212	\N	failed	\\x6c61746572	\\x776f726b6572
+9	1	1798000000000	0	\N	201	succeeded	\N	\\x706964203137333630
+10	1	1798000000000	0	\N	\N	panicked	\\x7468652068616e646c6572206661696c6564	\\x706964203137333630
 19	1	1798000000000	0	\N	\N	succeeded	\N	\\x776f726b6572
 \.
 
@@ -1940,22 +1984,22 @@ COPY oncehook_inbox.audit (number, at, actor, reason, action, source, event_id, 
 --
 
 COPY oncehook_inbox.events (seq, revision, content_rank, coverage, answer_status, key, source, event_id, event_type, scope, version, delivery_id, correlation_id, content_key, twin_of, order_time, exact_digest, canonical_digest, answer_headers, answer_body, headers, query, body) FROM stdin;
-1	1	0	31	202	\\x2cab439e0520fe21d1b1b75e7c95cf7b	\\x73686f70	\\x7072756e6564	\\x7072756e6564	\N	\N	\N	\\x30316132623131622d336361652d373432322d386237382d663531313965303163353833	\N	\N	\N	\\x278e8f0826a0b50099ba5d06df81c0385cbf80c38e71ff37afad775c66de0476	\\x27e69de2cfcc5cbf31e42354e18fe3cb2249abb54b1f3d49a10ea78bf8471668	\\x	\\x	\N	\N	\N
-3	1	0	31	202	\\x3e1f419c2fd378eb97f07c8a8a11c6d1	\\x73686f70	\\x64656c697665726564	\\x64656c697665726564	\N	\N	\N	\\x30316132623131622d336439322d373130352d623531652d616663303234626331393365	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a2264656c697665726564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a2264656c697665726564227d
-4	1	0	31	202	\\xbc17ccf5059332df84e4006b9204a36e	\\x73686f70	\\x7265747279696e67	\\x7265747279696e67	\N	\N	\N	\\x30316132623131622d336439332d373730362d613561612d656536653530613663393739	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a227265747279696e67222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a227265747279696e67227d
-5	1	0	31	202	\\x7f57d81aede9c421bfccce6281879c91	\\x73686f70	\\x6661696c6564	\\x6661696c6564	\N	\N	\N	\\x30316132623131622d336439352d373739352d396634662d626534303865663035623839	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226661696c6564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226661696c6564227d
-6	1	0	31	202	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623131622d336439362d373530332d383532632d343666663937373163393735	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
-7	1	0	3	202	\\x0144cb0fcca1eae87320ed2dc201e89c	\\x6269747a6f72636173	\\x756e737570706f72746564	\\x6f726465722e63726561746564	\\x3031396263313030303030303730303038303030303030303030303030306231	\N	\\x756e737570706f72746564	\\x30316132623131622d336439372d373539632d616562662d323262383139616239346530	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d776562686f6f6b2d64656c69766572792d69643a756e737570706f727465640a782d776562686f6f6b2d6576656e743a6f726465722e637265617465640a782d776562686f6f6b2d737562736372697074696f6e2d69643a30313962633130303030303037303030383030303030303030303030303062310a782d776562686f6f6b2d74696d657374616d703a323032362d31322d32335430343a32363a34302e303030303030302b30303a30300a	\N	\\x7b226f726465724964223a226f72645f31303031222c22746f74616c223a34322e30302c2263757272656e6379223a22455552227d
-2	1	0	31	202	\\xa3766a032510188d2e73b490fd5ae483	\\x73686f70	\\x657261736564	\\x657261736564	\N	\N	\N	\\x30316132623131622d336439302d373532662d383665612d363239636661323463636535	\N	\N	\N	\\x9cb572fe268f0b07a7b114d526d32e37ef04acebcef36b46f9033e95530490a1	\\xe312dd3d12489ca60d14c200dfd3c5d222eb83d30af0a90abb25506879a36225	\\x	\\x	\N	\N	\N
-9	1	0	31	201	\\xd929629f78670385a525585bebf81c78	\\x73686f70	\\x696e6c696e65	\\x696e6c696e65	\N	\N	\N	\\x30316132623131622d336530312d373166322d383031392d613437313366303236613538	\N	\N	\N	\N	\N	\\x657461673a6b6570740a	\\x646f6e65	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a22696e6c696e65222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a22696e6c696e65227d
-10	1	0	31	\N	\\x2558e6f820209e6ecc4b5ed929346ac2	\\x73686f70	\\x756e616e737765726564	\\x756e616e737765726564	\N	\N	\N	\\x30316132623131622d336530362d373335622d396430372d666433343061643164303366	\N	\N	\N	\N	\N	\N	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a22756e616e737765726564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a22756e616e737765726564227d
-13	2	0	31	\N	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623131622d336530392d373536632d613563662d366461343766623664316165	\N	\N	\N	\N	\N	\N	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a2272656c6561736564222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
-14	1	0	1	200	\\x5e997b8f38933a5a3e6f9daa8433f7c6	\\x73686f70696679	\\x6669727374	\\x6f72646572732f637265617465	\\x61	\N	\N	\\x30316132623131622d336532332d373732612d393733632d343633636631646332653163	\\x489fb1861f650adbca0ea240bfba2a98	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a66697273740a782d73686f706966792d746f7069633a6f72646572732f6372656174650a	\N	\\x7b226f72646572223a20317d
-16	1	1	1	200	\\x4381ee669a50308c40148e2930834816	\\x73686f70696679	\\x72656c6162656c6c6564	\\x6f72646572732f70616964	\\x61	\N	\N	\\x30316132623131622d336532362d373639642d393963642d646664623939336332396532	\\x489fb1861f650adbca0ea240bfba2a98	\\x6669727374	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a72656c6162656c6c65640a782d73686f706966792d746f7069633a6f72646572732f706169640a	\N	\\x7b226f72646572223a20317d
-18	1	0	31	202	\\x1b06dcceabf31472d087e1103fb9f69a	\\x68756273706f74	\\x313a66393930313465353435316134313737666562303139393362336463343532396638386334323162	\\x	\N	\N	\N	\\x30316132623131622d336533362d373163352d613966302d326561623565633264336565	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d68756273706f742d726571756573742d74696d657374616d703a313739383030303030303030300a	\\x6170703d636166c3a9	\\x7b226576656e744964223a20317d
-19	1	0	31	202	\\x96e46ac22bc02b8efd6397f481892cc0	\\x73686f70	\\x68616e646c6564	\\x6f726465726564	\N	\N	\N	\\x30316132623131622d336533392d373065642d393830652d363062323633613266613132	\N	\N	\\x8000000000000000000000012a05f200	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a352c226964223a2268616e646c6564222c2274797065223a226f726465726564227d
-20	1	0	31	202	\\x3af4d598681373665fef6277a1f0ec99	\\x73686f70	\\x72756e6e696e67	\\x6f726465726564	\N	\N	\N	\\x30316132623131622d336533622d373539312d383032652d303934336236646163343661	\N	\N	\\x80000000000000000000000165a0bc00	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a362c226964223a2272756e6e696e67222c2274797065223a226f726465726564227d
-21	1	0	31	202	\\xf65791bbc4913a10bb989af5b07840c1	\\x73686f70	\\x7061726b6564	\\x6f726465726564	\N	\N	\N	\\x30316132623131622d336533642d373239312d613433612d343433643166663238356330	\N	\N	\\x800000000000000000000000ee6b2800	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a342c226964223a227061726b6564222c2274797065223a226f726465726564227d
+1	1	0	31	202	\\x2cab439e0520fe21d1b1b75e7c95cf7b	\\x73686f70	\\x7072756e6564	\\x7072756e6564	\N	\N	\N	\\x30316132623164612d613835352d373166652d393233622d396135363436393637313161	\N	\N	\N	\\x278e8f0826a0b50099ba5d06df81c0385cbf80c38e71ff37afad775c66de0476	\\x27e69de2cfcc5cbf31e42354e18fe3cb2249abb54b1f3d49a10ea78bf8471668	\\x	\\x	\N	\N	\N
+3	1	0	31	202	\\x3e1f419c2fd378eb97f07c8a8a11c6d1	\\x73686f70	\\x64656c697665726564	\\x64656c697665726564	\N	\N	\N	\\x30316132623164612d613935642d373739342d386331362d373134646235393062613961	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a2264656c697665726564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a2264656c697665726564227d
+4	1	0	31	202	\\xbc17ccf5059332df84e4006b9204a36e	\\x73686f70	\\x7265747279696e67	\\x7265747279696e67	\N	\N	\N	\\x30316132623164612d613935662d373362362d396235372d653734643865336362303038	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a227265747279696e67222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a227265747279696e67227d
+5	1	0	31	202	\\x7f57d81aede9c421bfccce6281879c91	\\x73686f70	\\x6661696c6564	\\x6661696c6564	\N	\N	\N	\\x30316132623164612d613936312d373038332d613066322d393662313534386533653032	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226661696c6564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226661696c6564227d
+6	1	0	31	202	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623164612d613936332d373338632d613734322d323930343261343935663066	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
+7	1	0	3	202	\\x0144cb0fcca1eae87320ed2dc201e89c	\\x6269747a6f72636173	\\x756e737570706f72746564	\\x6f726465722e63726561746564	\\x3031396263313030303030303730303038303030303030303030303030306231	\N	\\x756e737570706f72746564	\\x30316132623164612d613936352d373261382d396137662d333466386131613366393831	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d776562686f6f6b2d64656c69766572792d69643a756e737570706f727465640a782d776562686f6f6b2d6576656e743a6f726465722e637265617465640a782d776562686f6f6b2d737562736372697074696f6e2d69643a30313962633130303030303037303030383030303030303030303030303062310a782d776562686f6f6b2d74696d657374616d703a323032362d31322d32335430343a32363a34302e303030303030302b30303a30300a	\N	\\x7b226f726465724964223a226f72645f31303031222c22746f74616c223a34322e30302c2263757272656e6379223a22455552227d
+2	1	0	31	202	\\xa3766a032510188d2e73b490fd5ae483	\\x73686f70	\\x657261736564	\\x657261736564	\N	\N	\N	\\x30316132623164612d613935612d373430372d396338652d636536623735343332626665	\N	\N	\N	\\x9cb572fe268f0b07a7b114d526d32e37ef04acebcef36b46f9033e95530490a1	\\xe312dd3d12489ca60d14c200dfd3c5d222eb83d30af0a90abb25506879a36225	\\x	\\x	\N	\N	\N
+9	1	0	31	201	\\xd929629f78670385a525585bebf81c78	\\x73686f70	\\x696e6c696e65	\\x696e6c696e65	\N	\N	\N	\\x30316132623164612d613963352d373365382d383762352d663733323134313434323036	\N	\N	\N	\N	\N	\\x657461673a6b6570740a	\\x646f6e65	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a22696e6c696e65222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a22696e6c696e65227d
+10	1	0	31	\N	\\x2558e6f820209e6ecc4b5ed929346ac2	\\x73686f70	\\x756e616e737765726564	\\x756e616e737765726564	\N	\N	\N	\\x30316132623164612d613963622d373633632d613962362d323736633137643638303735	\N	\N	\N	\N	\N	\N	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a22756e616e737765726564222c226e6f7465223a22222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a22756e616e737765726564227d
+13	2	0	31	\N	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623164612d613963662d373632382d383336332d316464633464366531316661	\N	\N	\N	\N	\N	\N	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a2272656c6561736564222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
+14	1	0	1	200	\\x5e997b8f38933a5a3e6f9daa8433f7c6	\\x73686f70696679	\\x6669727374	\\x6f72646572732f637265617465	\\x61	\N	\N	\\x30316132623164612d613966312d373237612d393034352d633861336166363330623161	\\x489fb1861f650adbca0ea240bfba2a98	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a66697273740a782d73686f706966792d746f7069633a6f72646572732f6372656174650a	\N	\\x7b226f72646572223a20317d
+16	1	1	1	200	\\x4381ee669a50308c40148e2930834816	\\x73686f70696679	\\x72656c6162656c6c6564	\\x6f72646572732f70616964	\\x61	\N	\N	\\x30316132623164612d613966342d373530322d383830302d656462343538633930373339	\\x489fb1861f650adbca0ea240bfba2a98	\\x6669727374	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a72656c6162656c6c65640a782d73686f706966792d746f7069633a6f72646572732f706169640a	\N	\\x7b226f72646572223a20317d
+18	1	0	31	202	\\x1b06dcceabf31472d087e1103fb9f69a	\\x68756273706f74	\\x313a66393930313465353435316134313737666562303139393362336463343532396638386334323162	\\x	\N	\N	\N	\\x30316132623164612d616130332d373531322d623564652d396130313439646232373033	\N	\N	\N	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d68756273706f742d726571756573742d74696d657374616d703a313739383030303030303030300a	\\x6170703d636166c3a9	\\x7b226576656e744964223a20317d
+19	1	0	31	202	\\x96e46ac22bc02b8efd6397f481892cc0	\\x73686f70	\\x68616e646c6564	\\x6f726465726564	\N	\N	\N	\\x30316132623164612d616130352d373766642d386434372d356532346363613939626531	\N	\N	\\x8000000000000000000000012a05f200	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a352c226964223a2268616e646c6564222c2274797065223a226f726465726564227d
+20	1	0	31	202	\\x3af4d598681373665fef6277a1f0ec99	\\x73686f70	\\x72756e6e696e67	\\x6f726465726564	\N	\N	\N	\\x30316132623164612d616130382d373138332d383337622d376331636363636133623836	\N	\N	\\x80000000000000000000000165a0bc00	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a362c226964223a2272756e6e696e67222c2274797065223a226f726465726564227d
+21	1	0	31	202	\\xf65791bbc4913a10bb989af5b07840c1	\\x73686f70	\\x7061726b6564	\\x6f726465726564	\N	\N	\N	\\x30316132623164612d616130392d373264342d626439322d646339633135383239623166	\N	\N	\\x800000000000000000000000ee6b2800	\N	\N	\\x	\\x	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226163636f756e745f6b6579223a2261222c2263726561746564223a342c226964223a227061726b6564222c2274797065223a226f726465726564227d
 \.
 
 
@@ -2006,8 +2050,8 @@ COPY oncehook_inbox.order_keys (key, source, latest, handled_at) FROM stdin;
 --
 
 COPY oncehook_inbox.quarantine (number, count, first_at, last_at, bytes, coverage, fingerprint, key, source, event_id, event_type, scope, version, delivery_id, correlation_id, content_key, order_key, order_time, code, reason, twin_of, headers, query, body) FROM stdin;
-2	1	1798000000000	1798000000000	107	31	\\x1ad0a1d718675dc351ae347e75316bbc	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623131622d336531332d373165302d386233352d366435656532303634346133	\N	\N	\N	conflict	\\x746865206964206973206b6e6f776e2c2077697468206f7468657220636f6e74656e74	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a2271756172616e74696e6564222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
-3	1	1798000000000	1798000000000	122	1	\\xbf2dec411ca6f7381fbfe00598887254	\\x45f69ccc12923b29b62176e107a13d73	\\x73686f70696679	\\x7477696e	\\x6f72646572732f637265617465	\\x61	\N	\N	\\x30316132623131622d336532622d373135362d393838642d343932633961633832343332	\\x489fb1861f650adbca0ea240bfba2a98	\N	\N	duplicate	\\x61206e6577206964207769746820746865207369676e6564206279746573206f6620612073746f726564206576656e743a2061207265706c61792c206f722061207265616c207477696e	\\x6669727374	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a7477696e0a782d73686f706966792d746f7069633a6f72646572732f6372656174650a	\N	\\x7b226f72646572223a20317d
+2	1	1798000000000	1798000000000	107	31	\\x1ad0a1d718675dc351ae347e75316bbc	\\xbbb722943b78a785006a6943aca291b9	\\x73686f70	\\x6163636570746564	\\x6163636570746564	\N	\N	\N	\\x30316132623164612d613964642d373333362d383138372d356639623639373964376431	\N	\N	\N	conflict	\\x746865206964206973206b6e6f776e2c2077697468206f7468657220636f6e74656e74	\N	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a	\N	\\x7b226964223a226163636570746564222c226e6f7465223a2271756172616e74696e6564222c2270656e64696e675f776562686f6f6b73223a312c2274797065223a226163636570746564227d
+3	1	1798000000000	1798000000000	122	1	\\xbf2dec411ca6f7381fbfe00598887254	\\x45f69ccc12923b29b62176e107a13d73	\\x73686f70696679	\\x7477696e	\\x6f72646572732f637265617465	\\x61	\N	\N	\\x30316132623164612d613966382d373031632d616439332d653866313462653065643463	\\x489fb1861f650adbca0ea240bfba2a98	\N	\N	duplicate	\\x61206e6577206964207769746820746865207369676e6564206279746573206f6620612073746f726564206576656e743a2061207265706c61792c206f722061207265616c207477696e	\\x6669727374	\\x636f6e74656e742d747970653a6170706c69636174696f6e2f6a736f6e0a782d73686f706966792d73686f702d646f6d61696e3a610a782d73686f706966792d776562686f6f6b2d69643a7477696e0a782d73686f706966792d746f7069633a6f72646572732f6372656174650a	\N	\\x7b226f72646572223a20317d
 \.
 
 
@@ -2016,8 +2060,8 @@ COPY oncehook_inbox.quarantine (number, count, first_at, last_at, bytes, coverag
 --
 
 COPY oncehook_inbox.repeats (event, number, at, delivery_id, correlation_id) FROM stdin;
-3	2	1798000000000	\N	\\x30316132623131622d336466382d373131342d623961302d636265633533366132353132
-14	2	1798000000000	\N	\\x30316132623131622d336532622d373135362d393838642d343932633961633832343332
+3	2	1798000000000	\N	\\x30316132623164612d613962622d373231322d623835302d383431353962666566653031
+14	2	1798000000000	\N	\\x30316132623164612d613966382d373031632d616439332d653866313462653065643463
 \.
 
 
@@ -2092,14 +2136,14 @@ COPY oncehook_inbox.tallies (source, kind, count, bytes) FROM stdin;
 
 COPY oncehook_inbox.unfinished (seq, received_at, attempts, forgiven, due_at, lease_token, claimed_at, inline, state, source, event_type, order_key, worker) FROM stdin;
 6	1798000000000	0	0	1798000000000	\N	1798000000000	f	accepted	\\x73686f70	\\x6163636570746564	\N	\N
-4	1798000000000	1	0	1798000005038	\N	1798000000000	f	retrying	\\x73686f70	\\x7265747279696e67	\N	\\x776f726b6572
-10	1798000000000	1	0	\N	\N	1798000000000	t	retrying	\\x73686f70	\\x756e616e737765726564	\N	\\x706964203133383131
+4	1798000000000	1	0	1798000005212	\N	1798000000000	f	retrying	\\x73686f70	\\x7265747279696e67	\N	\\x776f726b6572
+10	1798000000000	1	0	\N	\N	1798000000000	t	retrying	\\x73686f70	\\x756e616e737765726564	\N	\\x706964203137333630
 13	1798000000000	0	0	1798000000000	\N	1798000000000	f	accepted	\\x73686f70	\\x6163636570746564	\N	\N
 14	1798000000000	0	0	1798000000000	\N	1798000000000	f	accepted	\\x73686f70696679	\\x6f72646572732f637265617465	\N	\N
 16	1798000000000	0	0	1798000000000	\N	1798000000000	f	accepted	\\x73686f70696679	\\x6f72646572732f70616964	\N	\N
 18	1798000000000	0	0	1798000000000	\N	1798000000000	f	accepted	\\x68756273706f74	\\x	\N	\N
 21	1798000000000	0	0	\N	\N	1798000000000	f	accepted	\\x73686f70	\\x6f726465726564	\\x12555ed22b3488c8f80dd7a34df2cbe7	\N
-20	1798000000000	1	0	1798000030000	-8940018596727148164	1798000000000	f	running	\\x73686f70	\\x6f726465726564	\\x12555ed22b3488c8f80dd7a34df2cbe7	\\x776f726b6572
+20	1798000000000	1	0	1798000030000	-8751692789108551152	1798000000000	f	running	\\x73686f70	\\x6f726465726564	\\x12555ed22b3488c8f80dd7a34df2cbe7	\\x776f726b6572
 \.
 
 
