@@ -195,29 +195,31 @@ pub(crate) async fn sizes_and_slow_disk(effort: Effort) -> Result<()> {
 }
 
 pub(crate) async fn postgres(effort: Effort) -> Result<()> {
-    heading("Durable accept on PostgreSQL: 1 KiB, 64 connections");
     let contenders = [
         Contender::Peer(Peer::SharedPostgres),
         Contender::Peer(Peer::UsualPostgres),
         Contender::Serve,
     ];
-    let [limit, usual, ours] = race(
-        contenders,
-        Database::Postgres,
-        Load::usual(effort.length()),
-        effort,
-        None,
-    )
-    .await?;
-    judged(
-        "times an insert for each request",
-        ours.times(&usual),
-        AtLeast(2.5),
-    );
-    judged(
-        "the same for only id and body",
-        limit.times(&usual),
-        Target::None,
-    );
+    // More connections make larger batches, which share the fixed cost of a call more widely.
+    for (connections, target) in [(64, AtLeast(2.5)), (256, Target::None)] {
+        heading(&format!(
+            "Durable accept on PostgreSQL: 1 KiB, {connections} connections"
+        ));
+        let load = Load {
+            connections,
+            ..Load::usual(effort.length())
+        };
+        let [limit, usual, ours] = race(contenders, Database::Postgres, load, effort, None).await?;
+        judged(
+            "times an insert for each request",
+            ours.times(&usual),
+            target,
+        );
+        judged(
+            "the same for only id and body",
+            limit.times(&usual),
+            Target::None,
+        );
+    }
     Ok(())
 }
