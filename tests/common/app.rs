@@ -134,7 +134,7 @@ async fn lingering(effect: impl Future<Output = Result<(), Failure>>) -> Result<
 /// Flags for a sender that repeats and reorders deliveries, and outlasts any outage in a test.
 pub(crate) fn sender_flags(seed: u64) -> String {
     let waits = ["250ms"; 400].join(",");
-    format!("--misbehave 0.3 --seed {seed} --lease 300ms --retry {waits}")
+    format!("--misbehave 0.3 --seed {seed} --lease 300ms --max-retry-after 1s --retry {waits}")
 }
 
 /// Registers a running application with the sender, and gives the endpoint's id.
