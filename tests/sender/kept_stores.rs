@@ -4,6 +4,7 @@
 mod superset;
 
 use std::path::{Path, PathBuf};
+use std::time::Duration;
 
 use oncehook_sender::{Policy, SenderBuilder};
 use serde_json::{Value, json};
@@ -31,6 +32,16 @@ fn settings(sender: SenderBuilder) -> SenderBuilder {
         .keep_attempts(century)
         .redelivery_window(century)
         .circuit_limit(2)
+}
+
+fn settings_for_writing(sender: SenderBuilder) -> SenderBuilder {
+    settings(sender).resolver(|_| Ok(vec![[127, 0, 0, 1].into()]))
+}
+
+async fn open(format: &str, file: &str) -> Rig {
+    let folder = TempDir::new().unwrap();
+    std::fs::copy(kept(format, file), folder.path().join("sender.db")).unwrap();
+    Rig::start_in(folder, settings).await
 }
 
 async fn fill(rig: &Rig) {
@@ -93,13 +104,7 @@ async fn show(api: &Api) -> Value {
 #[tokio::test]
 async fn each_format_opens_whole_and_carries_on() {
     for format in FORMATS {
-        let folder = TempDir::new().unwrap();
-        std::fs::copy(
-            kept(format, "sender.sqlite"),
-            folder.path().join("sender.db"),
-        )
-        .unwrap();
-        let rig = Rig::start_in(folder, settings).await;
+        let rig = open(format, "sender.sqlite").await;
         let then = std::fs::read(kept(format, "sender.json")).unwrap();
         assert_still_shown(
             &serde_json::from_slice(&then).unwrap(),
@@ -134,12 +139,34 @@ async fn each_format_opens_whole_and_carries_on() {
 }
 
 #[tokio::test]
+async fn each_format_sends_again_what_was_in_flight_at_a_crash() {
+    for format in FORMATS {
+        let rig = open(format, "crashed.sqlite").await;
+        let endpoint = text(&rig.list("/v1/webhook-endpoints").await[0]["endpoint_id"]);
+        let delivery = text(&rig.deliveries(&endpoint).await[0]["delivery_id"]);
+        rig.once(&delivery, "attempt_count", 2).await;
+        assert_eq!(rig.attempts(&delivery).await[0]["result"], "unknown");
+    }
+}
+
+/// It has a file of its own, since it changes as soon as it is opened.
+async fn write_a_crashed_store(to: &Path) {
+    let short_lease = Duration::from_millis(100);
+    let rig = Rig::start(|sender| settings_for_writing(sender).lease(short_lease)).await;
+    let hook = Hook::hanging().await;
+    rig.subscribe(&hook.url.replace("127.0.0.1", HOST)).await;
+    rig.raise().await;
+    hook.wait_for(1).await;
+    rig.sql(&format!("VACUUM INTO '{}'", to.display())).unwrap();
+}
+
+#[tokio::test]
 #[ignore = "run it once, for a new format"]
 async fn write_the_newest_format() {
     let format = FORMATS[FORMATS.len() - 1];
     std::fs::create_dir(kept(format, "")).expect("a kept store is never written again");
-    let rig =
-        Rig::start(|sender| settings(sender).resolver(|_| Ok(vec![[127, 0, 0, 1].into()]))).await;
+    write_a_crashed_store(&kept(format, "crashed.sqlite")).await;
+    let rig = Rig::start(settings_for_writing).await;
     fill(&rig).await;
     std::fs::write(
         kept(format, "sender.json"),

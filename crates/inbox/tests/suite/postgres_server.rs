@@ -172,6 +172,22 @@ async fn a_row_that_the_server_refuses_fails_no_other() {
     assert_eq!(send_all(&shop, 20).await, expected);
 }
 
+#[tokio::test]
+async fn a_request_that_keeps_clashing_is_told_to_come_back() {
+    let url = Cluster::shared().database();
+    let (_inbox, shop) = node(&url).await;
+    let ours = connect(&url).await;
+    let sabotage = "
+        CREATE SEQUENCE tries;
+        CREATE FUNCTION skip() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN PERFORM nextval('public.tries'); RETURN NULL; END $$;
+        CREATE TRIGGER skip BEFORE INSERT ON oncehook_inbox.events FOR EACH ROW EXECUTE FUNCTION skip()";
+    ours.batch_execute(sabotage).await.unwrap();
+    let outcome = tokio::time::timeout(PATIENCE, shop.send(paid("evt_1", 1))).await;
+    assert_eq!(outcome.unwrap(), Outcome::Overloaded);
+    let tries = ours.query_one("SELECT last_value FROM tries", &[]).await;
+    assert_eq!(tries.unwrap().get::<_, i64>(0), 32);
+}
+
 /// Each request has two events. Where one of them is known, the first try stores the other and takes it back.
 #[tokio::test]
 async fn a_request_that_clashes_does_not_break_up_its_neighbours_commit() {
