@@ -5,13 +5,13 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;
+use tempfile::TempPath;
 
 use crate::Effort;
 use crate::deliveries::{KIB, SECRET, Scheme};
-use crate::load::Load;
+use crate::load::{Load, Speed};
 use crate::peers::Peer;
-use crate::report::Target::{self, AtLeast, AtMost};
-use crate::report::{heading, judged};
+use crate::report::{heading, ratio, result};
 use crate::rounds::{Rounds, Run};
 use crate::server::{Server, bench_file, oncehook};
 use crate::store::{Database, Store};
@@ -29,7 +29,7 @@ pub(crate) enum Contender<'p> {
 }
 
 impl Contender<'_> {
-    fn name(self) -> String {
+    pub(crate) fn name(self) -> String {
         match self {
             Self::Serve => "oncehook serve".into(),
             Self::Released(_) => "the earlier release".into(),
@@ -40,6 +40,7 @@ impl Contender<'_> {
                 "only id and body, with shared commits".into()
             }
             Self::Peer(Peer::Busy) => "oncehook in axum, draining and pruning".into(),
+            Self::Peer(Peer::Booking) => "oncehook in axum, with an effect".into(),
             Self::FastApi(app) => format!("FastAPI with {app}"),
         }
     }
@@ -69,6 +70,25 @@ impl Contender<'_> {
         Ok(command)
     }
 
+    /// Starts it, and warms it up with a little of `load`.
+    pub(crate) async fn start<'s>(
+        self,
+        store: &'s Store,
+        load: Load,
+        preload: Option<&Path>,
+    ) -> Result<Running<'s>> {
+        let mut command = self.command(store, load.scheme)?;
+        let mut running = Running {
+            server: Server::start(command.envs(preload.map(|library| ("LD_PRELOAD", library))))?,
+            keeps: self.keeps(),
+            store,
+            acknowledged: Vec::new(),
+        };
+        let length = load.length / 6;
+        running.accept(Load { length, ..load }).await?;
+        Ok(running)
+    }
+
     /// Starts it, loads it, kills it, and checks that it stored all that it acknowledged.
     pub(crate) async fn run(
         self,
@@ -76,27 +96,65 @@ impl Contender<'_> {
         load: Load,
         preload: Option<&Path>,
     ) -> Result<Run> {
-        let server = Server::start(
-            self.command(store, load.scheme)?
-                .envs(preload.map(|library| ("LD_PRELOAD", library))),
-        )?;
-        let (_, mut acknowledged) = Load {
-            length: load.length / 6,
-            ..load
-        }
-        .against(&server.address)
-        .await?;
-        let (speed, measured) = load.against(&server.address).await?;
-        acknowledged.extend(measured);
-        let peak_mib = server.peak_mib()?;
-        drop(server);
+        let mut running = self.start(store, load, preload).await?;
+        let run = running.accept(load).await?;
+        running.kill_and_check().await?;
+        Ok(run)
+    }
+
+    fn keeps(self) -> Keeps {
         match self {
-            Self::Peer(Peer::Nothing) | Self::FastApi("nothing") => {}
+            Self::Peer(Peer::Nothing) | Self::FastApi("nothing") => Keeps::Nothing,
             Self::Peer(Peer::Usual | Peer::UsualPostgres | Peer::Shared | Peer::SharedPostgres)
-            | Self::FastApi("sqlite3") => store.check_table(acknowledged.len()).await?,
-            _ => store.check_inbox(acknowledged).await?,
+            | Self::FastApi("sqlite3") => Keeps::Table,
+            _ => Keeps::Inbox,
         }
+    }
+}
+
+enum Keeps {
+    Nothing,
+    Table,
+    Inbox,
+}
+
+/// A contender that stays up for any number of turns.
+pub(crate) struct Running<'s> {
+    server: Server,
+    keeps: Keeps,
+    store: &'s Store,
+    acknowledged: Vec<String>,
+}
+
+impl Running<'_> {
+    pub(crate) async fn accept(&mut self, load: Load) -> Result<Run> {
+        let (speed, ids) = load.against(&self.server.address).await?;
+        self.acknowledged.extend(ids);
+        self.scored(speed)
+    }
+
+    pub(crate) async fn repeat(&self, load: Load) -> Result<Run> {
+        self.scored(
+            load.repeating(&self.server.address, &self.acknowledged)
+                .await?,
+        )
+    }
+
+    fn scored(&self, speed: Speed) -> Result<Run> {
+        let peak_mib = self.server.peak_mib()?;
         Ok(Run { speed, peak_mib })
+    }
+
+    /// Gives the number of events that it acknowledged.
+    pub(crate) async fn kill_and_check(self) -> Result<usize> {
+        drop(self.server);
+        let events = self.acknowledged.len();
+        match self.keeps {
+            Keeps::Nothing => {}
+            Keeps::Table => self.store.check_table(events).await?,
+            Keeps::Inbox => self.store.check_inbox(self.acknowledged).await?,
+        }
+        Ok(events)
     }
 }
 
@@ -151,9 +209,9 @@ pub(crate) async fn sqlite(effort: Effort) -> Result<()> {
         Contender::Serve,
     ];
     let [_, _, usual, ours] = race(contenders, Database::Sqlite, load, effort, None).await?;
-    judged("times the usual receiver", ours.times(&usual), AtLeast(6.0));
-    judged("p99, ms", ours.speed().p99_ms, AtMost(25.0));
-    judged("peak memory, MiB", ours.peak_mib(), AtMost(128.0));
+    ratio("times the usual receiver", &ours.times(&usual));
+    result("p99, ms", ours.speed().p99_ms);
+    result("peak memory, MiB", ours.peak_mib());
 
     heading("The same at one connection");
     // The two are so close that it takes many short turns to tell them apart.
@@ -173,19 +231,24 @@ pub(crate) async fn sqlite(effort: Effort) -> Result<()> {
         None,
     )
     .await?;
-    judged("times the usual receiver", ours.times(&usual), AtLeast(0.9));
+    ratio("times the usual receiver", &ours.times(&usual));
     Ok(())
 }
 
-pub(crate) async fn sizes_and_slow_disk(effort: Effort) -> Result<()> {
-    let folder = tempfile::tempdir()?;
-    let slow_sync = folder.path().join("slow_sync.so");
+/// A library to preload, which makes each sync 5 ms longer.
+pub(crate) fn slow_sync() -> Result<TempPath> {
+    let library = tempfile::NamedTempFile::new()?.into_temp_path();
     let mut compile = Command::new("cc");
     compile
         .args(["-shared", "-fPIC", "-o"])
-        .arg(&slow_sync)
+        .arg(&library)
         .arg(bench_file("slow_sync.c"));
     ensure!(compile.status()?.success(), "cannot compile slow_sync.c");
+    Ok(library)
+}
+
+pub(crate) async fn sizes_and_slow_disk(effort: Effort) -> Result<()> {
+    let slow_sync = slow_sync()?;
     for (name, body_size, preload) in [
         ("20 KiB", 20 * KIB, None),
         ("1 MiB", KIB * KIB, None),
@@ -197,8 +260,8 @@ pub(crate) async fn sizes_and_slow_disk(effort: Effort) -> Result<()> {
             ..Load::usual(effort.length())
         };
         let [usual, ours] = race(AGAINST_USUAL, Database::Sqlite, load, effort, preload).await?;
-        judged("times the usual receiver", ours.times(&usual), Target::None);
-        judged("peak memory, MiB", ours.peak_mib(), Target::None);
+        ratio("times the usual receiver", &ours.times(&usual));
+        result("peak memory, MiB", ours.peak_mib());
     }
     Ok(())
 }
@@ -210,7 +273,7 @@ pub(crate) async fn postgres(effort: Effort) -> Result<()> {
         Contender::Serve,
     ];
     // More connections make larger batches, which share the fixed cost of a call more widely.
-    for (connections, target) in [(64, AtLeast(2.5)), (256, Target::None)] {
+    for connections in [64, 256] {
         heading(&format!(
             "Durable accept on PostgreSQL: 1 KiB, {connections} connections"
         ));
@@ -219,16 +282,8 @@ pub(crate) async fn postgres(effort: Effort) -> Result<()> {
             ..Load::usual(effort.length())
         };
         let [limit, usual, ours] = race(contenders, Database::Postgres, load, effort, None).await?;
-        judged(
-            "times an insert for each request",
-            ours.times(&usual),
-            target,
-        );
-        judged(
-            "the same for only id and body",
-            limit.times(&usual),
-            Target::None,
-        );
+        ratio("times an insert for each request", &ours.times(&usual));
+        ratio("the same for only id and body", &limit.times(&usual));
     }
     Ok(())
 }

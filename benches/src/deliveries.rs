@@ -77,7 +77,11 @@ impl Deliveries {
 
     /// Its id is random, which is the costly case for an index.
     pub(crate) fn next(&self) -> Delivery {
-        let id = format!("{:032x}", fastrand::u128(..));
+        self.with_id(format!("{:032x}", fastrand::u128(..)))
+    }
+
+    /// The same id gives the same body, signed afresh, as in a provider's retry.
+    pub(crate) fn with_id(&self, id: String) -> Delivery {
         let body = [r#"{"id":""#, &id, "\"", &self.rest].concat();
         let time = SystemTime::UNIX_EPOCH
             .elapsed()

@@ -9,8 +9,8 @@ use crate::Effort;
 use crate::accept::Contender;
 use crate::deliveries::Scheme;
 use crate::load::Load;
-use crate::report::{Target, figure, heading, judged, median};
-use crate::store::{Database, Store};
+use crate::report::{figure, heading, median, result};
+use crate::store::{DATABASES, Store};
 
 /// Handles all that is due, and gives the events a second.
 pub(crate) async fn drain(store: &Store, concurrency: usize) -> Result<f64> {
@@ -28,10 +28,7 @@ pub(crate) async fn drain(store: &Store, concurrency: usize) -> Result<f64> {
 }
 
 pub(crate) async fn run(effort: Effort) -> Result<()> {
-    for (name, database) in [
-        ("SQLite", Database::Sqlite),
-        ("PostgreSQL", Database::Postgres),
-    ] {
+    for (name, database) in DATABASES {
         heading(&format!(
             "Draining on {name}: 64 connections, then 64 handlers"
         ));
@@ -50,11 +47,7 @@ pub(crate) async fn run(effort: Effort) -> Result<()> {
         let (accepting, draining) = (median(accepting), median(draining));
         figure("accepting", format_args!("{accepting:>9.0}/s"));
         figure("draining", format_args!("{draining:>9.0}/s"));
-        judged(
-            "times the accept rate",
-            draining / accepting,
-            Target::AtLeast(0.5),
-        );
+        result("times the accept rate", draining / accepting);
     }
     Ok(())
 }

@@ -9,12 +9,10 @@ use tokio::net::TcpStream;
 use crate::Effort;
 use crate::deliveries::{Deliveries, KIB, SECRET, Scheme};
 use crate::load::{Load, read_answer, write_request};
-use crate::report::Target::AtLeast;
-use crate::report::{heading, judged};
+use crate::report::{heading, ratio};
 use crate::rounds::{Rounds, Run};
-use crate::scale::DATABASES;
 use crate::server::{Server, oncehook};
-use crate::store::Store;
+use crate::store::{DATABASES, Store};
 
 const SCHEME: Scheme = Scheme::StandardWebhooks;
 const EACH_SECOND: u32 = 1_000;
@@ -38,7 +36,7 @@ pub(crate) async fn run(effort: Effort) -> Result<()> {
                 let file = store.file("oncehook.toml");
                 std::fs::write(&file, config)?;
                 let server = Server::start(oncehook()?.args(["serve", "--config"]).arg(file))?;
-                // Long enough for the kept ones to be counted and judged again too.
+                // Long enough for the kept ones to be counted and result again too.
                 let length = effort.length().max(Duration::from_secs(8));
                 let real = Load::usual(length).against(&server.address);
                 let ((speed, _), ()) = tokio::try_join!(real, forge(&server.address, length))?;
@@ -49,11 +47,7 @@ pub(crate) async fn run(effort: Effort) -> Result<()> {
         let [(_, not_kept), (_, kept)] = &results;
         not_kept.speed().print("not kept");
         kept.speed().print("kept");
-        judged(
-            "times the rate not kept",
-            kept.times(not_kept),
-            AtLeast(0.9),
-        );
+        ratio("times the rate not kept", &kept.times(not_kept));
     }
     Ok(())
 }

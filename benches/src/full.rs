@@ -6,6 +6,7 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 use oncehook_axum::Failure;
 use oncehook_support::http::Client;
+use tokio::sync::OnceCell;
 
 use crate::Effort;
 use crate::accept::{CONSOLE_TOKEN, Contender, serve};
@@ -13,8 +14,7 @@ use crate::deliveries::{KIB, Scheme};
 use crate::drain::drain;
 use crate::load::Load;
 use crate::peers::Peer;
-use crate::report::Target::{self, AtLeast, AtMost};
-use crate::report::{figure, heading, judged, median};
+use crate::report::{figure, heading, median, ratio, result};
 use crate::rounds::Rounds;
 use crate::server::{Server, oncehook};
 use crate::store::{Database, Store};
@@ -23,14 +23,19 @@ const SCHEME: Scheme = Scheme::StandardWebhooks;
 const PAGES: [&str; 3] = ["overview", "events", "dead-letters"];
 const CLAIMS: usize = 1_000;
 
-pub(crate) async fn sqlite(effort: Effort) -> Result<()> {
-    let full = accept_when_full(effort, SCHEME, AtLeast(0.6)).await?;
-    browsing(effort, &full).await?;
-    claims(effort, &full, Database::Sqlite).await?;
+pub(crate) async fn sqlite(effort: Effort, full: &OnceCell<Store>) -> Result<()> {
+    let full = full.get_or_try_init(|| filled(effort, SCHEME)).await?;
+    accept_when_full(effort, SCHEME, full).await?;
+    browsing(effort, full).await
+}
+
+pub(crate) async fn workers(effort: Effort, full: &OnceCell<Store>) -> Result<()> {
+    let full = full.get_or_try_init(|| filled(effort, SCHEME)).await?;
+    claims(effort, full, Database::Sqlite).await?;
 
     heading("Accepting on that store while a worker drains it and retention prunes it");
     let load = Load::usual(5 * effort.length());
-    let busy = Contender::Peer(Peer::Busy).run(&full, load, None);
+    let busy = Contender::Peer(Peer::Busy).run(full, load, None);
     let mut largest_log = 0;
     let watch_log = async {
         loop {
@@ -44,19 +49,21 @@ pub(crate) async fn sqlite(effort: Effort) -> Result<()> {
     };
     let run = tokio::select! { run = busy => run?, () = watch_log => unreachable!() };
     run.speed.print("oncehook in axum");
-    judged("peak memory, MiB", run.peak_mib, AtMost(128.0));
-    judged(
+    result("peak memory, MiB", run.peak_mib);
+    result(
         "largest write-ahead log, MiB",
         largest_log as f64 / f64::from(1 << 20),
-        Target::None,
     );
     Ok(())
 }
 
 pub(crate) async fn github(effort: Effort) -> Result<()> {
-    accept_when_full(effort, Scheme::GitHub, Target::None)
-        .await
-        .map(drop)
+    accept_when_full(
+        effort,
+        Scheme::GitHub,
+        &filled(effort, Scheme::GitHub).await?,
+    )
+    .await
 }
 
 pub(crate) async fn postgres(effort: Effort) -> Result<()> {
@@ -66,15 +73,26 @@ pub(crate) async fn postgres(effort: Effort) -> Result<()> {
     claims(effort, &full, Database::Postgres).await
 }
 
-async fn accept_when_full(effort: Effort, scheme: Scheme, target: Target) -> Result<Store> {
+async fn filled(effort: Effort, scheme: Scheme) -> Result<Store> {
+    let (events, size) = (effort.stored, effort.stored_size);
+    heading(&format!(
+        "Filling SQLite with {events} events of {size} bytes: {}",
+        scheme.provider()
+    ));
+    let (full, started) = (Store::new(Database::Sqlite)?, Instant::now());
+    full.fill(scheme, size.into(), events).await?;
+    result("seconds", started.elapsed().as_secs_f64());
+    let bytes = full.file("bench.db").metadata()?.len();
+    result("bytes on disk for each event", bytes as f64 / events as f64);
+    Ok(full)
+}
+
+async fn accept_when_full(effort: Effort, scheme: Scheme, full: &Store) -> Result<()> {
     heading(&format!(
         "Durable accept on SQLite with {} events stored: {}",
         effort.stored,
         scheme.provider()
     ));
-    let full = Store::new(Database::Sqlite)?;
-    full.fill(scheme, KIB, effort.stored).await?;
-    let bytes_each = full.file("bench.db").metadata()?.len() as f64 / effort.stored as f64;
     let load = Load {
         scheme,
         ..Load::usual(effort.length())
@@ -83,18 +101,13 @@ async fn accept_when_full(effort: Effort, scheme: Scheme, target: Target) -> Res
     for _ in 0..effort.rounds {
         let empty = Store::new(Database::Sqlite)?;
         when_empty.push(Contender::Serve.run(&empty, load, None).await?);
-        when_full.push(Contender::Serve.run(&full, load, None).await?);
+        when_full.push(Contender::Serve.run(full, load, None).await?);
     }
     when_empty.speed().print("starting empty");
     when_full.speed().print("full");
-    judged("times the empty rate", when_full.times(&when_empty), target);
-    judged("peak memory, MiB", when_full.peak_mib(), AtMost(128.0));
-    judged(
-        "bytes on disk for each event of 1 KiB",
-        bytes_each,
-        Target::None,
-    );
-    Ok(full)
+    ratio("times the empty rate", &when_full.times(&when_empty));
+    result("peak memory, MiB", when_full.peak_mib());
+    Ok(())
 }
 
 async fn browsing(effort: Effort, full: &Store) -> Result<()> {
@@ -162,7 +175,7 @@ async fn compare(
         name,
         format_args!("{small:>9.2} ms, and {full:.2} ms when full"),
     );
-    judged("times as long", full / small, AtMost(2.0));
+    result("times as long", full / small);
     Ok(())
 }
 
@@ -200,7 +213,6 @@ async fn claims(effort: Effort, full: &Store, database: Database) -> Result<()> 
         "one handler at a time",
         format_args!("{empty:>9.0} µs, and {full:.0} µs when full"),
     );
-    // The same, within the noise between runs.
-    judged("times as long", full / empty, AtMost(1.2));
+    result("times as long", full / empty);
     Ok(())
 }

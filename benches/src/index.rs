@@ -9,18 +9,13 @@ use oncehook_support::Adjust;
 use serde_json::json;
 
 use crate::deliveries::{KIB, SECRET, Scheme};
-use crate::report::Target::{AtLeast, AtMost};
-use crate::report::{figure, heading, judged, median};
-use crate::store::{Database, Store, admit};
+use crate::report::{figure, heading, median, result};
+use crate::store::{DATABASES, Database, Store, admit};
 use crate::{Effort, cluster};
 
 const SCHEME: Scheme = Scheme::Stripe;
 const CUSTOMERS: usize = 20;
 const PAGE: usize = 50;
-const STORES: [(Database, &str); 2] = [
-    (Database::Sqlite, "SQLite"),
-    (Database::Postgres, "PostgreSQL"),
-];
 
 /// Other customers' delivered events, at each `n` in `places`. Their keys are spread as real ones are, but rise
 /// with `n`, which fills the store in seconds. They have no bodies, since a page reads none.
@@ -47,7 +42,7 @@ const POSTGRES_FILLER: &str = "
     ANALYZE events, finished, index_entries;";
 
 pub(crate) async fn look_up(effort: Effort) -> Result<()> {
-    for (database, name) in STORES {
+    for (name, database) in DATABASES {
         let sizes = [effort.stored / 100, effort.stored];
         heading(&format!(
             "A page of {PAGE} by a field of the index, on {name}"
@@ -76,7 +71,7 @@ pub(crate) async fn look_up(effort: Effort) -> Result<()> {
                 format_args!("{time:>9.2} ms"),
             );
         }
-        judged("times as long", times[1] / times[0], AtMost(2.0));
+        result("times as long", times[1] / times[0]);
         small.close().await;
         large.close().await;
     }
@@ -86,7 +81,7 @@ pub(crate) async fn look_up(effort: Effort) -> Result<()> {
 /// Every event has a value of its own, which is the costly case, and indexing runs in the background as usual.
 pub(crate) async fn accepting(effort: Effort) -> Result<()> {
     let events = effort.stored / 20;
-    for (database, name) in STORES {
+    for (name, database) in DATABASES {
         heading(&format!(
             "Accepting {events} events through the library, on {name}"
         ));
@@ -104,11 +99,7 @@ pub(crate) async fn accepting(effort: Effort) -> Result<()> {
         for _ in 0..effort.rounds {
             ratios.push(rate(Some("id")).await? / rate(None).await?);
         }
-        judged(
-            "with an index, times the rate without",
-            median(ratios),
-            AtLeast(0.9),
-        );
+        result("with an index, times the rate without", median(ratios));
     }
     Ok(())
 }

@@ -1,6 +1,7 @@
 //! Closed-loop HTTP load, lean because it shares the cores with the server that it measures.
 
 use std::io::Write;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::{Duration, Instant};
 
@@ -18,6 +19,8 @@ pub(crate) struct Load {
     pub(crate) body_size: usize,
     pub(crate) connections: usize,
     pub(crate) length: Duration,
+    /// It ends early, once it has sent this many requests.
+    pub(crate) most: usize,
     /// Requests go to this many tenants, each in its turn. With 0 the source has none.
     pub(crate) tenants: usize,
 }
@@ -30,10 +33,13 @@ pub(crate) struct Speed {
 
 impl Speed {
     pub(crate) fn print(self, name: &str) {
-        figure(
-            name,
-            format_args!("{:>9.0}/s  p99 {:.1} ms", self.per_second, self.p99_ms),
-        );
+        figure(name, self);
+    }
+}
+
+impl std::fmt::Display for Speed {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        write!(f, "{:>9.0}/s  p99 {:.1} ms", self.per_second, self.p99_ms)
     }
 }
 
@@ -44,35 +50,62 @@ impl Load {
             body_size: KIB,
             connections: 64,
             length,
+            most: usize::MAX,
             tenants: 0,
         }
     }
 
     /// Gives the ids that had a 2xx too. Any other answer is an error.
     pub(crate) async fn against(self, address: &str) -> Result<(Speed, Vec<String>)> {
-        let address = address.to_owned();
+        self.spread_over(vec![address.to_owned()]).await
+    }
+
+    /// Deals the connections out among several servers.
+    pub(crate) async fn spread_over(self, addresses: Vec<String>) -> Result<(Speed, Vec<String>)> {
+        self.on_its_own_thread(addresses, Arc::default()).await
+    }
+
+    /// Sends again events that the server has acknowledged, picked at random.
+    pub(crate) async fn repeating(self, address: &str, ids: &[String]) -> Result<Speed> {
+        ensure!(!ids.is_empty(), "there is nothing to repeat");
+        let sent = self.on_its_own_thread(vec![address.to_owned()], ids.into());
+        Ok(sent.await?.0)
+    }
+
+    async fn on_its_own_thread(
+        self,
+        addresses: Vec<String>,
+        repeated: Arc<[String]>,
+    ) -> Result<(Speed, Vec<String>)> {
         let run = move || {
             tokio::runtime::Builder::new_current_thread()
                 .enable_all()
                 .build()?
-                .block_on(self.run(&address))
+                .block_on(self.run(&addresses, repeated))
         };
         tokio::task::spawn_blocking(run).await?
     }
 
-    async fn run(self, address: &str) -> Result<(Speed, Vec<String>)> {
+    async fn run(
+        self,
+        addresses: &[String],
+        repeated: Arc<[String]>,
+    ) -> Result<(Speed, Vec<String>)> {
+        let addresses = addresses.iter().cycle().take(self.connections);
+        let streams = try_join_all(addresses.map(TcpStream::connect)).await?;
         let deliveries = Deliveries::new(self.scheme, self.body_size);
-        let streams =
-            try_join_all((0..self.connections).map(|_| TcpStream::connect(address))).await?;
         let started = Instant::now();
-        let senders = streams.into_iter().map(|stream| {
-            tokio::spawn(send_until(
-                stream,
-                deliveries.clone(),
-                started + self.length,
-                self.tenants,
-            ))
+        let sender = Arc::new(Sender {
+            deliveries,
+            repeated,
+            tenants: self.tenants,
+            end: started + self.length,
+            most: self.most,
+            begun: AtomicUsize::new(0),
         });
+        let senders = streams
+            .into_iter()
+            .map(|stream| tokio::spawn(sender.clone().send(stream)));
         let sent = try_join_all(senders.collect::<Vec<_>>())
             .await?
             .into_iter()
@@ -95,32 +128,41 @@ fn next_tenant(tenants: usize) -> usize {
     TURN.fetch_add(1, Ordering::Relaxed) * 7_919 % tenants
 }
 
-async fn send_until(
-    mut stream: TcpStream,
+/// What the connections of one load share.
+struct Sender {
     deliveries: Deliveries,
-    end: Instant,
+    /// With none, each event is new.
+    repeated: Arc<[String]>,
     tenants: usize,
-) -> Result<Vec<(String, f64)>> {
-    stream.set_nodelay(true)?;
-    let (mut sent, mut buffer) = (Vec::new(), Vec::new());
-    while Instant::now() < end {
-        let delivery = deliveries.next();
-        write_request(
-            &mut buffer,
-            &delivery,
-            (tenants > 0).then(|| next_tenant(tenants)),
-        )?;
-        let started = Instant::now();
-        stream.write_all(&buffer).await?;
-        let status = read_answer(&mut stream, &mut buffer).await?;
-        ensure!(
-            (200..300).contains(&status),
-            "the server answered {}",
-            String::from_utf8_lossy(&buffer)
-        );
-        sent.push((delivery.id, started.elapsed().as_secs_f64() * 1e3));
+    end: Instant,
+    most: usize,
+    begun: AtomicUsize,
+}
+
+impl Sender {
+    /// Gives each id with the milliseconds that its answer took.
+    async fn send(self: Arc<Self>, mut stream: TcpStream) -> Result<Vec<(String, f64)>> {
+        stream.set_nodelay(true)?;
+        let (mut sent, mut buffer) = (Vec::new(), Vec::new());
+        while Instant::now() < self.end && self.begun.fetch_add(1, Ordering::Relaxed) < self.most {
+            let delivery = match fastrand::choice(&self.repeated[..]) {
+                Some(id) => self.deliveries.with_id(id.clone()),
+                None => self.deliveries.next(),
+            };
+            let tenant = (self.tenants > 0).then(|| next_tenant(self.tenants));
+            write_request(&mut buffer, &delivery, tenant)?;
+            let started = Instant::now();
+            stream.write_all(&buffer).await?;
+            let status = read_answer(&mut stream, &mut buffer).await?;
+            ensure!(
+                (200..300).contains(&status),
+                "the server answered {}",
+                String::from_utf8_lossy(&buffer)
+            );
+            sent.push((delivery.id, started.elapsed().as_secs_f64() * 1e3));
+        }
+        Ok(sent)
     }
-    Ok(sent)
 }
 
 pub(crate) fn write_request(

@@ -1,4 +1,4 @@
-//! The servers that `oncehook serve` is compared with, and one that embeds the library.
+//! The servers that `oncehook serve` is compared with, and two that embed the library.
 
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
@@ -8,9 +8,10 @@ use axum::Router;
 use axum::routing::{MethodRouter, post};
 use bytes::Bytes;
 use http::{HeaderMap, StatusCode};
-use oncehook_axum::{Inbox, Queued, Verifier};
+use oncehook_axum::{Inbox, Queued, Verifier, effects};
 use standardwebhooks::Webhook;
 use tokio::sync::{mpsc, oneshot};
+use tokio_postgres::types::Type;
 
 use crate::deliveries::SECRET;
 
@@ -33,6 +34,8 @@ pub(crate) enum Peer {
     UsualPostgres,
     /// oncehook in axum, while a worker drains the inbox and retention prunes it without a pause.
     Busy,
+    /// oncehook in axum, with a worker that adds a row to `payments` exactly once for each event.
+    Booking,
 }
 
 impl Peer {
@@ -44,6 +47,7 @@ impl Peer {
             Self::Shared => shared(&store)?,
             Self::SharedPostgres => shared_postgres(&store).await?,
             Self::Busy => busy(&store).await?,
+            Self::Booking => booking(&store).await?,
         };
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
         println!("listening on http://{}", listener.local_addr()?);
@@ -183,5 +187,36 @@ async fn busy(store: &str) -> Result<MethodRouter> {
             .run_until(std::future::pending()),
     );
     tokio::spawn(async move { while inbox.apply_retention().await.is_ok() {} });
+    Ok(axum::routing::post_service(Queued::new(source)))
+}
+
+async fn booking(url: &str) -> Result<MethodRouter> {
+    #[derive(serde::Deserialize)]
+    struct Payment {
+        id: String,
+    }
+
+    let (inbox, ledger) = (Inbox::open(url).await?, effects::Postgres::open(url).await?);
+    let source = inbox
+        .source("bench", Verifier::new("standard-webhooks", [SECRET])?)
+        .build()?;
+    let book = ledger.handler(|event, transaction| {
+        Box::pin(async move {
+            let Payment { id } = event.json()?;
+            // Unlike `execute`, this takes one round trip.
+            transaction
+                .execute_typed("INSERT INTO payments VALUES ($1)", &[(&id, Type::TEXT)])
+                .await?;
+            Ok(())
+        })
+    });
+    source.on("*", book);
+    // Claims and results are batches of up to this many.
+    tokio::spawn(
+        inbox
+            .worker()
+            .concurrency(256)
+            .run_until(std::future::pending()),
+    );
     Ok(axum::routing::post_service(Queued::new(source)))
 }

@@ -5,8 +5,7 @@ use anyhow::Result;
 use crate::accept::Contender::{FastApi, Serve};
 use crate::accept::race;
 use crate::load::Load;
-use crate::report::Target::AtLeast;
-use crate::report::{heading, judged};
+use crate::report::{heading, ratio};
 use crate::store::Database;
 use crate::{Effort, calls};
 
@@ -28,15 +27,10 @@ pub(crate) async fn run(effort: Effort) -> Result<()> {
         None,
     )
     .await?;
-    judged(
+    ratio(
         "FastAPI with oncehook, times that with sqlite3",
-        ours.times(&usual),
-        AtLeast(2.5),
+        &ours.times(&usual),
     );
-    judged(
-        "serve, times FastAPI with sqlite3",
-        serve.times(&usual),
-        AtLeast(10.0),
-    );
+    ratio("serve, times FastAPI with sqlite3", &serve.times(&usual));
     Ok(())
 }

@@ -1,4 +1,4 @@
-//! Prints figures, and ratios beside their targets.
+//! Prints figures.
 
 pub(crate) fn heading(text: &str) {
     println!("\n## {text}");
@@ -6,6 +6,20 @@ pub(crate) fn heading(text: &str) {
 
 pub(crate) fn figure(name: &str, value: impl std::fmt::Display) {
     println!("{name:<58} {value}");
+}
+
+/// What a comparison comes to.
+pub(crate) fn result(name: &str, value: f64) {
+    figure(&format!("=> {name}"), format_args!("{value:>9.2}"));
+}
+
+/// The median of the turns' ratios, and their middle half, which shows how far to trust it.
+pub(crate) fn ratio(name: &str, ratios: &[f64]) {
+    let [low, middle, high] = [0.25, 0.5, 0.75].map(|it| percentile(ratios.iter().copied(), it));
+    figure(
+        &format!("=> {name}"),
+        format_args!("{middle:>9.2}  ({low:.2} to {high:.2})"),
+    );
 }
 
 #[derive(Clone, Copy)]

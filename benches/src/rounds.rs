@@ -1,7 +1,7 @@
 //! What one contender scored in each of its turns.
 
 use crate::load::Speed;
-use crate::report::median;
+use crate::report::{figure, median};
 
 pub(crate) struct Run {
     pub(crate) speed: Speed,
@@ -27,9 +27,27 @@ impl Rounds {
         self.0.iter().map(|run| run.peak_mib).fold(0.0, f64::max)
     }
 
+    pub(crate) fn print(&self, name: &str) {
+        figure(
+            name,
+            format_args!("{}  {:.0} MiB", self.speed(), self.peak_mib()),
+        );
+    }
+
+    /// Its rate over the other's.
+    pub(crate) fn times(&self, other: &Self) -> Vec<f64> {
+        self.ratios(other, |speed| speed.per_second)
+    }
+
+    pub(crate) fn times_the_p99(&self, other: &Self) -> Vec<f64> {
+        self.ratios(other, |speed| speed.p99_ms)
+    }
+
     /// Compares round by round, since the machine's own speed drifts.
-    pub(crate) fn times(&self, other: &Self) -> f64 {
+    fn ratios(&self, other: &Self, of: fn(Speed) -> f64) -> Vec<f64> {
         let pairs = self.0.iter().zip(&other.0);
-        median(pairs.map(|(ours, theirs)| ours.speed.per_second / theirs.speed.per_second))
+        pairs
+            .map(|(ours, theirs)| of(ours.speed) / of(theirs.speed))
+            .collect()
     }
 }

@@ -10,17 +10,12 @@ use crate::Effort;
 use crate::accept::Contender;
 use crate::deliveries::{Deliveries, KIB, SECRET, Scheme};
 use crate::load::Load;
-use crate::report::Target::{self, AtLeast, AtMost};
-use crate::report::{figure, heading, judged, median};
+use crate::report::{figure, heading, median, ratio, result};
 use crate::rounds::{Rounds, Run};
 use crate::server::{Server, oncehook};
-use crate::store::{Database, Store};
+use crate::store::{DATABASES, Database, Store};
 
 const SCHEME: Scheme = Scheme::StandardWebhooks;
-pub(crate) const DATABASES: [(&str, Database); 2] = [
-    ("SQLite", Database::Sqlite),
-    ("PostgreSQL", Database::Postgres),
-];
 const IDLE_SOURCES: usize = 5_000;
 const DRAINED: usize = 15_000;
 const TENANTS: usize = 100_000;
@@ -46,10 +41,9 @@ pub(crate) async fn idle_sources(effort: Effort) -> Result<()> {
             "beside them",
             format_args!("{:>9.0}/s", median(rates.iter().map(|it| it.1))),
         );
-        judged(
+        result(
             "times the rate alone",
             median(rates.iter().map(|it| it.1 / it.0)),
-            AtLeast(0.9),
         );
     }
     Ok(())
@@ -127,20 +121,16 @@ pub(crate) async fn tenants(effort: Effort) -> Result<()> {
     }
     one.speed().print("one tenant");
     many.speed().print("all of them, in turn");
-    judged("times the rate for one", many.times(&one), AtLeast(0.85));
-    judged("peak memory, MiB", many.peak_mib(), AtMost(128.0));
+    ratio("times the rate for one", &many.times(&one));
+    result("peak memory, MiB", many.peak_mib());
 
     for (name, database) in DATABASES {
         heading(&format!(
             "One tenant's event behind another's backlog of {BACKLOG}, on {name}"
         ));
         let (at_start, later) = waits_behind_a_backlog(database).await?;
-        judged(
-            "wait where the worker starts on that backlog, s",
-            at_start,
-            Target::None,
-        );
-        judged("longest wait once it is running, s", later, AtMost(1.0));
+        result("wait where the worker starts on that backlog, s", at_start);
+        result("longest wait once it is running, s", later);
     }
     Ok(())
 }
@@ -226,10 +216,9 @@ pub(crate) async fn consumers(effort: Effort) -> Result<()> {
                 format_args!("{:>9.0}/s", median(drained.iter().copied())),
             );
         }
-        judged(
+        ratio(
             "times the accept rate for one",
-            results[1].1.times(&results[0].1),
-            AtLeast(0.9),
+            &results[1].1.times(&results[0].1),
         );
     }
     Ok(())

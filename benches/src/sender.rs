@@ -13,8 +13,7 @@ use tokio::task::JoinSet;
 
 use crate::accept::serve;
 use crate::deliveries::{KIB, SECRET};
-use crate::report::Target::{AtLeast, AtMost};
-use crate::report::{figure, heading, judged, percentile};
+use crate::report::{figure, heading, percentile, result};
 use crate::server::{Server, oncehook};
 use crate::store::{Database, Store};
 
@@ -169,7 +168,7 @@ async fn for_a_minute(events: u32, half_hang: bool) -> Result<()> {
         "from raising to acceptance, median",
         format_args!("{:>9.3} s", percentile(seconds.clone(), 0.5)),
     );
-    judged("p99, s", percentile(seconds, 0.99), AtMost(5.0));
+    result("p99, s", percentile(seconds, 0.99));
     Ok(())
 }
 
@@ -187,7 +186,7 @@ async fn a_million_waiting() -> Result<()> {
     let waiting = api.call("GET", "queue", None).await?["waiting"]
         .as_f64()
         .context("no count came")?;
-    judged("deliveries waiting, millions", waiting / 1e6, AtLeast(1.0));
-    judged("peak memory, MiB", sender.peak_mib()?, AtMost(256.0));
+    result("deliveries waiting, millions", waiting / 1e6);
+    result("peak memory, MiB", sender.peak_mib()?);
     Ok(())
 }

@@ -6,6 +6,8 @@ use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
 
+use crate::process::Process;
+
 pub(crate) struct Server {
     process: Child,
     /// `HOST:PORT`
@@ -26,7 +28,7 @@ pub(crate) fn bench_file(name: &str) -> PathBuf {
 }
 
 impl Server {
-    /// Waits for the line that says where it listens.
+    /// Waits for the line that says where it listens, or that it is only a worker.
     pub(crate) fn start(command: &mut Command) -> Result<Self> {
         let process = command
             .stdout(Stdio::piped())
@@ -48,6 +50,9 @@ impl Server {
                 server.address = address.to_owned();
                 return Ok(server);
             }
+            if line == "working" {
+                return Ok(server);
+            }
             server.console = line
                 .strip_prefix("console on http://")
                 .map(str::to_owned)
@@ -56,14 +61,12 @@ impl Server {
         anyhow::bail!("{:?} ended before it listened", command.get_program())
     }
 
-    /// The most memory that it has had resident.
+    pub(crate) fn process(&self) -> Process {
+        Process(self.process.id())
+    }
+
     pub(crate) fn peak_mib(&self) -> Result<f64> {
-        let status = std::fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let line = status
-            .lines()
-            .find_map(|line| line.strip_prefix("VmHWM:"))
-            .context("the kernel gives no VmHWM")?;
-        Ok(line.trim_end_matches("kB").trim().parse::<f64>()? / 1024.0)
+        self.process().peak_mib()
     }
 }
 

@@ -6,13 +6,18 @@ use std::time::SystemTime;
 
 use anyhow::{Result, ensure};
 use futures_util::future::try_join_all;
-use oncehook_axum::{Filter, Inbox, Outcome, Request, Source, Verifier};
+use oncehook_axum::{Filter, Inbox, Outcome, Request, Source, State, Verifier};
 use tempfile::TempDir;
 
 use crate::cluster::{self, Cluster};
 use crate::deliveries::{Deliveries, SECRET, Scheme};
 
-const FILLERS: usize = 2_000;
+pub(crate) const DATABASES: [(&str, Database); 2] = [
+    ("SQLite", Database::Sqlite),
+    ("PostgreSQL", Database::Postgres),
+];
+/// Half of what a store lets wait. The larger a commit, the more of its events share a page of an index.
+const FILLERS: usize = 8_000;
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Database {
@@ -28,15 +33,22 @@ pub(crate) struct Store {
 
 impl Store {
     pub(crate) fn new(database: Database) -> Result<Self> {
+        if database == Database::Postgres {
+            return Self::on(Cluster::shared());
+        }
         let folder = tempfile::tempdir()?;
-        let address = match database {
-            Database::Sqlite => folder.path().join("bench.db").display().to_string(),
-            Database::Postgres => Cluster::shared().database(),
-        };
         Ok(Self {
-            address,
+            address: folder.path().join("bench.db").display().to_string(),
             database,
             folder,
+        })
+    }
+
+    pub(crate) fn on(cluster: &Cluster) -> Result<Self> {
+        Ok(Self {
+            address: cluster.database(),
+            database: Database::Postgres,
+            folder: tempfile::tempdir()?,
         })
     }
 
@@ -94,6 +106,18 @@ impl Store {
     pub(crate) async fn check_inbox(&self, acknowledged: Vec<String>) -> Result<()> {
         let missing = acknowledged.len() - self.received_at(acknowledged).await?.len();
         ensure!(missing == 0, "{missing} acknowledged events are not stored");
+        Ok(())
+    }
+
+    /// Fails unless just so many events wait in the inbox.
+    pub(crate) async fn check_waiting(&self, events: usize) -> Result<()> {
+        let (inbox, _) = self.open(Scheme::StandardWebhooks).await?;
+        let waiting = inbox.stats().await?[0].states[&State::Accepted];
+        inbox.close().await;
+        ensure!(
+            waiting == events as u64,
+            "{events} events were acknowledged, and {waiting} wait"
+        );
         Ok(())
     }
 

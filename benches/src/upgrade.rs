@@ -1,4 +1,4 @@
-//! An earlier release beside this one, and the migration of a store that it wrote.
+//! The migration of a store that an earlier release wrote.
 
 use std::io::{BufRead, BufReader};
 use std::path::Path;
@@ -8,49 +8,11 @@ use std::time::{Duration, Instant};
 use anyhow::{Context, Result, ensure};
 
 use crate::Effort;
-use crate::accept::{Contender, race};
 use crate::load::Load;
-use crate::report::Target::{self, AtLeast};
-use crate::report::{figure, heading, judged};
+use crate::release::given;
+use crate::report::{figure, heading, result};
 use crate::server::{Server, oncehook};
-use crate::store::{Database, Store};
-
-const DATABASES: [(&str, Database); 2] = [
-    ("SQLite", Database::Sqlite),
-    ("PostgreSQL", Database::Postgres),
-];
-
-fn given(release: Option<&Path>) -> Option<Contender<'_>> {
-    if release.is_none() {
-        heading("Skipped: a section that needs --release");
-    }
-    release.map(Contender::Released)
-}
-
-pub(crate) async fn race_release(effort: Effort, release: Option<&Path>) -> Result<()> {
-    let Some(released) = given(release) else {
-        return Ok(());
-    };
-    for (name, database) in DATABASES {
-        heading(&format!(
-            "Durable accept on {name} beside the earlier release: 1 KiB, 64 connections"
-        ));
-        let [theirs, ours] = race(
-            [released, Contender::Serve],
-            database,
-            Load::usual(effort.length()),
-            effort,
-            None,
-        )
-        .await?;
-        judged(
-            "times the earlier release",
-            ours.times(&theirs),
-            AtLeast(0.95),
-        );
-    }
-    Ok(())
-}
+use crate::store::{DATABASES, Store};
 
 /// The earlier release fills the store and goes on running. The first migration is killed half-way.
 pub(crate) async fn migrate(effort: Effort, release: Option<&Path>) -> Result<()> {
@@ -100,7 +62,7 @@ pub(crate) async fn migrate(effort: Effort, release: Option<&Path>) -> Result<()
 
         let started = Instant::now();
         let output = stats()?.output()?;
-        judged("seconds", started.elapsed().as_secs_f64(), Target::None);
+        result("seconds", started.elapsed().as_secs_f64());
         let counted: serde_json::Value = serde_json::from_slice(&output.stdout)?;
         ensure!(
             counted["states"]["accepted"] == stored,
