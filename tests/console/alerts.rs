@@ -47,7 +47,7 @@ const HOUR: Duration = Duration::from_secs(3600);
 const MINUTES: u32 = 40;
 
 fn documented_rules() -> &'static str {
-    let manual = include_str!("../../docs/console.md");
+    let manual = include_str!("../../docs/how-to/alerts.md");
     let (_, rules) = manual.split_once("```yaml\n").unwrap();
     rules.split_once("```").unwrap().0
 }

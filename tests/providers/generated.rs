@@ -176,7 +176,7 @@ fn keep_current(path: &str, current: &str) {
 
 #[test]
 fn the_reference_page_is_current() {
-    let page = read("docs/providers.md");
+    let page = read("docs/reference/providers.md");
     let (by_hand, _) = page.split_once(MARK).expect("the page has lost its mark");
     let profiles = providers(&["--json"]).exits(0).json_lines();
     let sections: String = profiles.iter().map(section).collect();
@@ -185,7 +185,7 @@ fn the_reference_page_is_current() {
         counts(&profiles),
         summary(&profiles)
     );
-    keep_current("docs/providers.md", &current);
+    keep_current("docs/reference/providers.md", &current);
 }
 
 #[test]

@@ -324,7 +324,7 @@ fn a_sources_settings_can_come_from_json() {
 
 #[test]
 fn the_manuals_example_starts() {
-    let manual = include_str!("../../docs/configuration.md");
+    let manual = include_str!("../../docs/reference/configuration.md");
     let example = manual
         .split("```toml\n")
         .nth(1)

@@ -41,7 +41,7 @@ test("the route for Next.js stores and handles", async (t) => {
 });
 
 test("the docs show these very programs, each in at most 20 lines", () => {
-  const docs = readFileSync(join(ROOT, "docs/node.md"), "utf8");
+  const docs = readFileSync(join(ROOT, "docs/how-to/node.md"), "utf8");
   for (const name of [...SERVERS, NEXT_ROUTE]) {
     const source = readFileSync(join(EXAMPLES, name), "utf8");
     assert(docs.includes(`\`\`\`js\n${source}\`\`\``), name);

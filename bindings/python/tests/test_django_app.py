@@ -136,7 +136,10 @@ def test_a_missing_secret_or_store_is_named(project, monkeypatch):
 
 def test_the_quick_start_books_each_payment_once_in_a_new_project(folder):
     page = (
-        (ROOT / "docs/django.md").read_text().partition("## Quick start")[2].partition("\n## ")[0]
+        (ROOT / "docs/how-to/django.md")
+        .read_text()
+        .partition("## Quick start")[2]
+        .partition("\n## ")[0]
     )
     additions = re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.DOTALL)
     assert sum(len(text.splitlines()) for _, text in additions) <= 20

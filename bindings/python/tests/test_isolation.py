@@ -138,7 +138,7 @@ def test_a_made_event_is_one_that_a_handler_and_once_take():
 
 
 def test_the_how_to_runs_against_the_quick_start(folder):
-    page = (ROOT / "docs/python-testing.md").read_text()
+    page = (ROOT / "docs/how-to/test-python.md").read_text()
     (folder / "test_app.py").write_text("\n".join(re.findall(r"```python\n(.*?)```", page, re.S)))
     shutil.copy(ROOT / "examples/python/fastapi_app.py", folder)
     plugins = "-p oncehook.testing.plugin -p no:django -p no:xdist -k not(bad_day)"

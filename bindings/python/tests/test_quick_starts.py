@@ -90,5 +90,5 @@ def test_the_tenants_app_connects_rotates_and_disconnects_its_customers(folder, 
 @pytest.mark.parametrize("name", ["fastapi_app", "flask_app"])
 def test_the_docs_show_these_very_programs_of_at_most_twenty_lines(name):
     source = (EXAMPLES / f"{name}.py").read_text()
-    assert f"```python\n{source}```" in (ROOT / "docs/python.md").read_text()
+    assert f"```python\n{source}```" in (ROOT / "docs/how-to/python.md").read_text()
     assert len(source.splitlines()) <= 20

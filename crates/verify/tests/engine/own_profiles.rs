@@ -10,7 +10,7 @@ use crate::support::{Ends, NOW, SECRET, base64, header, hmac, request};
 fn documented() -> Vec<String> {
     let page = std::fs::read_to_string(concat!(
         env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/profiles.md"
+        "/../../docs/reference/profiles.md"
     ))
     .unwrap();
     let blocks = page
