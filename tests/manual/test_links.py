@@ -82,3 +82,8 @@ def test_every_page_that_the_source_names_exists():
     assert [
         f"{file}: {to}#{anchor}" for file, to, anchor in named if not resolves(to, anchor)
     ] == []
+
+
+def test_the_index_lists_every_page():
+    listed = {page for page, _ in links(DOCS / "README.md")}
+    assert set(DOCS.rglob("*.md")) - listed == {DOCS / "README.md"}

@@ -6,14 +6,12 @@ use serde_json::json;
 use crate::messages::assert_same;
 use crate::support::{Ends, NOW, SECRET, base64, header, hmac, request};
 
-/// The TOML blocks of the manual's page on profiles.
+/// The TOML blocks of the manual's pages on profiles.
 fn documented() -> Vec<String> {
-    let page = std::fs::read_to_string(concat!(
-        env!("CARGO_MANIFEST_DIR"),
-        "/../../docs/reference/profiles.md"
-    ))
-    .unwrap();
-    let blocks = page
+    let read = |page| std::fs::read_to_string(format!("{}/{page}", env!("CARGO_MANIFEST_DIR")));
+    let how_to = read("../../docs/how-to/own-provider.md").unwrap();
+    let pages = how_to + &read("../../docs/reference/profiles.md").unwrap();
+    let blocks = pages
         .split("```toml")
         .skip(1)
         .filter_map(|rest| rest.split("```").next());
