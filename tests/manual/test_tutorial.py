@@ -9,7 +9,7 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
-from pyrig import PACKAGE, ROOT, stopping, until
+from pyrig import COMMAND, PACKAGE, ROOT, stopping, until
 
 # The package and the web server are installed already.
 PAGE = (ROOT / "docs/tutorial.md").read_text().partition("\n## Receive\n")[2]
@@ -41,7 +41,7 @@ class Terminal:
             stdin=subprocess.PIPE,
             start_new_session=True,
         )
-        self.run(f'oncehook() {{ {shlex.quote(sys.executable)} -m oncehook "$@"; }}\n')
+        self.run(f'oncehook() {{ {shlex.quote(COMMAND)} "$@"; }}\n')
 
     def run(self, commands):
         """Waits for them, and gives the file that has their output and nobody else's."""
