@@ -193,7 +193,7 @@ describe("on PostgreSQL", () => {
       await inbox.drain();
       outcomes.push((await historyOf(inbox)).reasons[0]);
     }
-    assert.match(outcomes[1], /another inbox/);
+    assert.match(outcomes[1], /another inbox.*work, \{ service: "NAME" \}.*already done/);
     assert.deepEqual([outcomes[0], outcomes[2], await booked()], [null, null, 2]);
   });
 

@@ -96,8 +96,8 @@ pub enum Refusal {
     /// Another inbox wrote the marker.
     #[error(
         "another inbox wrote this event's marker. If two services share the database, name each: \
-         once(db, event, service=\"NAME\"), or .service(\"NAME\") in Rust. If this inbox replaced that one, \
-         the effect is already done"
+         once(db, event, service=\"NAME\") in Python, once(db, event, work, {{ service: \"NAME\" }}) in Node, \
+         or .service(\"NAME\") in Rust. If this inbox replaced that one, the effect is already done"
     )]
     OtherInbox,
     /// The marker, with this key, is that of an earlier event with the same id.
