@@ -8,6 +8,7 @@ have a plain route, which skips FastAPI's parsing of parameters.
 import asyncio
 import contextlib
 import json
+import logging
 import os
 import socket
 import sys
@@ -59,8 +60,10 @@ async def with_procrastinate(url: str, secret: str, payments: asyncpg.Pool) -> A
 
     # Each of its calls is one statement, so autocommit spares it a BEGIN and a COMMIT.
     connector = procrastinate.PsycopgConnector(
-        conninfo=url, max_size=CONNECTIONS, kwargs={"autocommit": True}
+        conninfo=url, max_size=CONNECTIONS, configure=lambda db: db.set_autocommit(True)
     )
+    # It warns of an app in the main module, which only its own command could not import.
+    logging.getLogger("procrastinate").setLevel(logging.ERROR)
     queue = procrastinate.App(connector=connector)
     await queue.open_async()
     if not await queue.check_connection_async():

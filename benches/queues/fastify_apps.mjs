@@ -79,7 +79,13 @@ async function withPgBoss() {
   await boss.createQueue("book", { notify: true });
   // Its handlers take whole batches, so this one books a batch in one statement. While batches are
   // full, it fetches the next without a pause.
-  const settings = { batchSize: 500, burstWhenBatchFull: true, notifyPollingIntervalSeconds: 0.5 };
+  const settings = {
+    batchSize: 500,
+    burstWhenBatchFull: true,
+    // The least that it allows, in case a notification is missed.
+    pollingIntervalSeconds: 0.5,
+    notifyPollingIntervalSeconds: 0.5,
+  };
   const idOf = (job) => JSON.parse(job.data.body).id;
   return {
     // A job's id is its primary key, so this unique key costs no further index. It must be a UUID.
@@ -115,5 +121,6 @@ if (role !== "web") await work();
 if (role === "worker") {
   console.log("working");
 } else {
-  console.log("listening on", await web.post("/hooks/bench", route).listen({ host: "127.0.0.1" }));
+  web.post("/hooks/bench", route);
+  console.log("listening on", await web.listen({ host: "127.0.0.1", port: 0 }));
 }
