@@ -2,7 +2,7 @@
 
 use oncehook_inbox::Outcome::{Accepted, Duplicate, StoreBroken};
 use oncehook_inbox::testing::Provider;
-use oncehook_inbox::{CopyReport, Error, ErrorKind, Event, Filter, State};
+use oncehook_inbox::{CopyProgress, CopyReport, Error, ErrorKind, Event, Filter, State};
 use serde_json::{Value, json};
 
 use crate::backend::Backend;
@@ -16,6 +16,9 @@ on_every_store!(
     a_second_run_brings_over_what_changed_and_no_more,
     a_copy_that_is_cut_off_takes_nothing_and_goes_on_later,
     a_target_with_anything_to_lose_is_refused,
+    refused_requests_that_only_the_target_has_are_not_overwritten,
+    a_closed_store_fills_no_other_unless_the_new_one_is_said_to_be_lost,
+    a_last_pass_that_fails_opens_the_source_again,
     no_event_that_is_acknowledged_during_a_cut_over_is_lost,
 );
 
@@ -267,6 +270,67 @@ async fn a_target_with_anything_to_lose_is_refused(world: &World) {
     used.close().await;
 }
 
+async fn refused_requests_that_only_the_target_has_are_not_overwritten(world: &World) {
+    let kept_after_one_more = async |world: &World, shop: &Endpoint, id| {
+        let stale = Provider::new(&shop.source, "whsec_b2xkLXNlY3JldC1vbGQtc2VjcmV0").unwrap();
+        stale.deliver(paid(id, 1)).await.unwrap();
+        world.inbox.refused(&Filter::new()).await.unwrap().groups[0].count
+    };
+    let (shop, target) = (world.shop("stripe"), other_kind(world).await);
+    for id in ["brought by the first copy", "by the second"] {
+        kept_after_one_more(world, &shop, id).await;
+        copy(world, &target).await.unwrap();
+    }
+    let there = start_on(target, world).await;
+    let theirs = there.shop("stripe");
+    assert_eq!(kept_after_one_more(&there, &theirs, "only here").await, 3);
+    let error = copy(world, &there.backend).await.unwrap_err();
+    assert!(error.to_string().contains("kept refused"), "{error}");
+    assert_eq!(kept_after_one_more(&there, &theirs, "and this").await, 4);
+    there.close().await;
+}
+
+async fn a_closed_store_fills_no_other_unless_the_new_one_is_said_to_be_lost(world: &World) {
+    let (shop, operator) = (world.shop("stripe"), operator());
+    let (backup, new) = (Backend::sqlite().await, Backend::sqlite().await);
+    shop.accept([paid("early", 1)]).await;
+    copy(world, &backup).await.unwrap();
+    shop.accept([paid("late", 1)]).await;
+    cut_over(world, &new).await;
+    assert!(
+        cut_over(world, &new).await.is_cut_over,
+        "it can be run again"
+    );
+
+    let error = copy(world, &backup).await.unwrap_err();
+    assert!(error.to_string().contains("--danger-from-moved"), "{error}");
+    let forced = world.inbox.copy_to(&backup.address, &operator);
+    assert_eq!(forced.danger_from_moved().run().await.unwrap().events, 2);
+    assert_eq!(shop.send(paid("still closed", 1)).await, StoreBroken);
+}
+
+async fn a_last_pass_that_fails_opens_the_source_again(world: &World) {
+    let (shop, target, operator) = (world.shop("stripe"), Backend::sqlite().await, operator());
+    shop.accept([paid("before", 1)]).await;
+    let mut passes = 0;
+    let break_the_second = |progress: CopyProgress| {
+        passes += usize::from(progress.part == "sources");
+        if passes == 2 && progress.part == "sources" {
+            let file = rusqlite::Connection::open(&target.address).unwrap();
+            file.execute_batch("DROP TABLE sign_ins").unwrap();
+        }
+    };
+    let copying = world.inbox.copy_to(&target.address, &operator).cut_over();
+    let error = copying.on_progress(break_the_second).run().await;
+    assert!(error.unwrap_err().to_string().contains("sign_ins"));
+
+    shop.accept([paid("after", 1)]).await;
+    let handled = shop.record("*");
+    world.drain().await;
+    assert_eq!(handled().len(), 2);
+    world.inbox.health().await.unwrap();
+}
+
 async fn no_event_that_is_acknowledged_during_a_cut_over_is_lost(world: &World) {
     let shop = world.shop("stripe");
     let target = other_kind(world).await;
@@ -325,11 +389,17 @@ async fn a_cut_over_that_was_killed_while_it_sealed_is_finished_and_leaves_no_er
         .erase(SHOP, "private", &operator())
         .await
         .unwrap();
-    let first_of_the_seal =
-        "CREATE TRIGGER \"inbox copy has moved this inbox to another store: INSERT ON events\"
-                             BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'moved'); END";
-    let file = rusqlite::Connection::open(&world.backend.address).unwrap();
-    file.execute_batch(first_of_the_seal).unwrap();
+    for (store, seal) in [
+        (&target, "has not finished filling this store"),
+        (&world.backend, "has moved this inbox to another store"),
+    ] {
+        let first_of_the_seal = format!(
+            "CREATE TRIGGER \"inbox copy {seal}: INSERT ON events\"
+             BEFORE INSERT ON events BEGIN SELECT RAISE(ABORT, 'sealed'); END"
+        );
+        let file = rusqlite::Connection::open(&store.address).unwrap();
+        file.execute_batch(&first_of_the_seal).unwrap();
+    }
 
     cut_over(&world, &target).await;
     assert!(world.inbox.health().await.is_err());

@@ -200,24 +200,7 @@ impl<'a> InboxCopy<'a> {
 /// Seals the target, unless it holds anything that the copy would destroy. True if the source has been cut over.
 async fn take_over(source: &dyn Tables, target: &dyn Tables, reopens: bool) -> Result<bool, Error> {
     let (ours, theirs) = (Standing::now(source).await?, Standing::now(target).await?);
-    let refusal = match (ours.seal, theirs.seal) {
-        (Some(Seal::Unfinished), _) => Some("this store is itself a copy that has not finished"),
-        (Some(Seal::Moved), None) if theirs.is_empty && !reopens => Some(
-            "this inbox has moved, and lacks what has happened since; copy it from where it is now \
-             or, if that store is lost, add --danger-from-moved",
-        ),
-        _ if theirs.is_empty => None,
-        _ if theirs.seed != ours.seed => Some("the target holds another inbox"),
-        (Some(Seal::Moved), Some(Seal::Moved)) => {
-            Some("the inbox has moved on from both stores; copy it from where it is now")
-        }
-        (_, Some(_)) => None,
-        _ if theirs.is_untouched_copy => None,
-        _ => Some(
-            "the target is this inbox, or a copy that has been used since, and that use would be lost",
-        ),
-    };
-    if let Some(refusal) = refusal {
+    if let Some(refusal) = objection(&ours, &theirs, reopens) {
         return Err(refused(refusal));
     }
     Seal::Unfinished.put_on(target).await?;
@@ -230,6 +213,33 @@ async fn take_over(source: &dyn Tables, target: &dyn Tables, reopens: bool) -> R
     ours.give_seed(target).await?;
     commit_sealed(target).await?;
     Ok(ours.seal == Some(Seal::Moved))
+}
+
+/// Why a store that stands as `ours` may not be copied to one that stands as `theirs`.
+fn objection(ours: &Standing, theirs: &Standing, reopens: bool) -> Option<&'static str> {
+    let unless_moved_elsewhere =
+        (ours.seal == Some(Seal::Moved) && !theirs.was_moved_to() && !reopens).then_some(
+            "this inbox has moved, and lacks what has happened since; copy it from where it is now \
+         or, if that store is lost, add --danger-from-moved",
+        );
+    match (ours.seal, theirs.seal) {
+        (Some(Seal::Unfinished), _) => Some("this store is itself a copy that has not finished"),
+        (_, None) if theirs.is_empty => unless_moved_elsewhere,
+        _ if theirs.is_empty => None,
+        _ if theirs.seed != ours.seed => Some("the target holds another inbox"),
+        (Some(Seal::Moved), Some(Seal::Moved)) => {
+            Some("the inbox has moved on from both stores; copy it from where it is now")
+        }
+        (_, Some(_)) => None,
+        _ if !theirs.is_untouched_copy() => Some(
+            "the target is this inbox, or a copy that has been used since, and that use would be lost",
+        ),
+        _ if theirs.has_own_refused() => Some(
+            "the target has kept refused requests since it was copied, which may be real events \
+             and would be lost; copy to an empty store",
+        ),
+        _ => unless_moved_elsewhere,
+    }
 }
 
 /// `on_stretch` is told how many rows were checked, and how many of them written.

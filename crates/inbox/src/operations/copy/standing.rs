@@ -13,13 +13,46 @@ pub(super) struct Standing {
     pub(super) is_empty: bool,
     /// Changes with every delivery, attempt and action.
     pub(super) state: String,
-    /// Whether a copy made it, and nothing has happened in it since.
-    pub(super) is_untouched_copy: bool,
+    /// Any stranger can change this, so it is no part of the state.
+    newest_refused: i64,
+    /// What the last copy into it left.
+    note: Option<Note>,
     /// No number up to these may be used again.
     highest_event: i64,
     highest_entry: i64,
     /// Later events may not have been dealt to their consumers.
     dealt_to: i64,
+}
+
+/// How a store stood when a copy into it finished. It is kept in the audit trail.
+struct Note {
+    state: String,
+    newest_refused: i64,
+    is_cut_over: bool,
+}
+
+impl Note {
+    const REFUSED: &str = ", refused ";
+    const CUT_OVER: &str = ", cut over";
+
+    fn read(text: &str) -> Option<Self> {
+        let (state, rest) = text.split_once(Self::REFUSED)?;
+        Some(Self {
+            state: state.to_owned(),
+            newest_refused: rest.trim_end_matches(Self::CUT_OVER).parse().ok()?,
+            is_cut_over: rest.ends_with(Self::CUT_OVER),
+        })
+    }
+
+    fn text(&self) -> String {
+        let end = if self.is_cut_over { Self::CUT_OVER } else { "" };
+        format!(
+            "{}{}{}{end}",
+            self.state,
+            Self::REFUSED,
+            self.newest_refused
+        )
+    }
 }
 
 impl Engine {
@@ -56,15 +89,14 @@ impl Standing {
         );
         let newest = "SELECT (SELECT detail FROM audit WHERE action = 'copied' ORDER BY number DESC LIMIT 1)";
         let (own, progress) = (row(store, own).await?, row(store, &progress).await?);
-        // Any stranger can change this count, so it is no part of the state.
-        let has_refused = "SELECT count(*) FROM (SELECT 1 FROM refused LIMIT 1) AS kept";
-        let has_refused = row(store, has_refused).await?[0].integer() > 0;
+        let newest_refused = row(store, "SELECT max(number) FROM refused").await?[0].integer();
         let counts = progress.iter().map(|it| it.integer().to_string());
         let state = format!("state {}", Vec::from_iter(counts).join("."));
         Ok(Self {
             seal: Seal::of(store).await?,
-            is_empty: !has_refused && progress.iter().all(|it| it.integer() == 0),
-            is_untouched_copy: row(store, newest).await?[0].text() == state,
+            is_empty: newest_refused == 0 && progress.iter().all(|it| it.integer() == 0),
+            note: Note::read(&row(store, newest).await?[0].text()),
+            newest_refused,
             state,
             seed: own[0].clone(),
             highest_event: own[1].integer(),
@@ -79,6 +111,22 @@ impl Standing {
         store.commit().await.map(|()| standing)
     }
 
+    /// Whether a copy made it, and it has had no delivery, attempt or action since.
+    pub(super) fn is_untouched_copy(&self) -> bool {
+        self.note.as_ref().is_some_and(|it| it.state == self.state)
+    }
+
+    /// Whether it keeps refused requests that the last copy did not bring.
+    pub(super) fn has_own_refused(&self) -> bool {
+        let copied = self.note.as_ref().map_or(0, |it| it.newest_refused);
+        self.newest_refused > copied
+    }
+
+    /// Whether the last copy into it closed its source.
+    pub(super) fn was_moved_to(&self) -> bool {
+        self.note.as_ref().is_some_and(|it| it.is_cut_over)
+    }
+
     pub(super) async fn give_seed(&self, target: &dyn Tables) -> Result<(), StoreError> {
         let sql = match target.engine() {
             Engine::Sqlite => "UPDATE identity SET seed = CAST($1 AS TEXT)",
@@ -90,14 +138,16 @@ impl Standing {
 
     /// Once `target` has all the rows, this gives it the rest, and notes in its audit trail how it then stood.
     pub(super) async fn complete(&self, target: &dyn Tables) -> Result<(), StoreError> {
-        let (state, keeping) = (
-            Self::of(target).await?.state,
-            target.engine().keeping_numbers(),
-        );
+        let note = Note {
+            state: Self::of(target).await?.state,
+            newest_refused: self.newest_refused,
+            is_cut_over: self.seal == Some(Seal::Moved),
+        };
+        let (note, keeping) = (note.text(), target.engine().keeping_numbers());
         target
             .run(format!(
                 "INSERT INTO audit (number, at, actor, reason, action, detail) {keeping}
-                 SELECT (SELECT max(number) + 1 FROM audit), at, actor, reason, 'copied', '{state}'
+                 SELECT (SELECT max(number) + 1 FROM audit), at, actor, reason, 'copied', '{note}'
                  FROM audit WHERE action = 'copy' ORDER BY number DESC LIMIT 1"
             ))
             .await?;
