@@ -197,3 +197,37 @@ fn filters_choose_the_events_and_an_erased_one_is_left_out() {
             .contains("erased")
     );
 }
+
+#[test]
+fn what_stood_around_the_items_of_a_batch_comes_back() {
+    let labels =
+        "id = 'id', type = 'batch:kind', delivery_id = 'batch:request', version = 'batch:v'";
+    let batch =
+        r#"{"request": "r1", "kind": "paid", "v": "2", "events": [{"id": "a"}, {"id": "b"}]}"#;
+    for (is_key, delivery_id) in [(false, "r1"), (true, "null")] {
+        let (first, second) = (Folder::new(), Folder::new());
+        let replay = |folder: &Folder, what: &str| {
+            let profile = format!(
+                "extends = 'hmac'\nbatch = {{ items = 'events' }}\nevent = {{ {labels}, delivery_id_is_key = {is_key} }}"
+            );
+            folder.write("own.toml", profile);
+            let config = "[sources.own]\nprofile = 'own.toml'\nsecrets = [{ env = 'SECRET' }]";
+            let receiver = folder.serve_config(config);
+            let replay = format!("replay {what} --source own --to {}/own", receiver.hooks);
+            folder.run(&replay).exits(0);
+        };
+        first.write("batch.json", batch);
+        replay(&first, "--body batch.json");
+        second.write("exported.jsonl", first.run("inbox export").exits(0).stdout);
+        replay(&second, "exported.jsonl --expect accepted");
+        let expected = [
+            ["own"; 2],
+            ["b", "a"],
+            ["paid"; 2],
+            ["null"; 2],
+            ["2"; 2],
+            [delivery_id; 2],
+        ];
+        assert_eq!(identities(&second), expected);
+    }
+}

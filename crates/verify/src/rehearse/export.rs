@@ -5,8 +5,9 @@ use http::{HeaderName, HeaderValue};
 
 use super::edit::{form, rewrite_pairs, steps, with_document};
 use super::{Wire, json};
+use crate::identity::EventRule;
 use crate::json::{FieldPath, document, edit, is_container};
-use crate::place::Place;
+use crate::place::{Lookup, Place};
 use crate::{ConfigError, Profile};
 
 const MASK: &str = "masked";
@@ -31,20 +32,52 @@ impl Mask {
     }
 }
 
+/// What an inbox knows of an event that may have stood outside its own bytes.
+#[derive(Clone, Copy, Default)]
+#[allow(missing_docs)]
+pub struct Around<'a> {
+    pub event_type: Option<&'a str>,
+    pub delivery_id: Option<&'a str>,
+    pub scope: Option<&'a str>,
+    pub version: Option<&'a str>,
+}
+
+impl<'a> Around<'a> {
+    /// Each value, with where `rule` reads it.
+    pub(crate) fn places(self, rule: &EventRule) -> Vec<(&Lookup, &'a str)> {
+        let is_of_a_kind =
+            |name: &&str| (rule.kinds.iter()).any(|kind| kind.event_type.as_deref() == Some(*name));
+        let name = self.event_type.filter(|name| !is_of_a_kind(name));
+        let parts = name
+            .into_iter()
+            .flat_map(|name| name.splitn(rule.event_type.len(), '.'));
+        let others = [
+            rule.delivery_id.as_ref().zip(self.delivery_id),
+            rule.scope.as_ref().zip(self.scope),
+            rule.version.as_ref().zip(self.version),
+        ];
+        let parts = rule.event_type.iter().zip(parts);
+        parts.chain(others.into_iter().flatten()).collect()
+    }
+}
+
 impl Wire {
-    /// Puts an item that was stored alone back into a batch, beside its scope if that belongs around the items.
-    pub fn wrap_in_batch(&mut self, profile: &Profile, scope: Option<&str>) {
-        let spec = profile.spec();
+    /// Puts an item that was stored alone back into a batch, beside whatever belongs around the items.
+    pub fn wrap_in_batch(&mut self, profile: &Profile, mut around: Around<'_>) {
+        let (spec, rule) = (profile.spec(), &profile.spec().event);
         let is_item = json::text(&self.body).and_then(json::members).is_some();
         let Some(batch) = spec.batch.as_ref().filter(|_| is_item) else {
             return;
         };
+        // Each item now has a request of its own, and an id that names one request would make all but the first conflict.
+        if rule.delivery_id_is_key {
+            around.delivery_id = None;
+        }
         let mut body = batch.of_one(&self.body);
-        if let (Some(Place::Envelope(path)), Some(scope)) = (
-            spec.event.scope.as_ref().map(|lookup| &lookup.places[0]),
-            scope,
-        ) {
-            body = edit::set(&body, path, scope).unwrap_or(body);
+        for (lookup, value) in around.places(rule) {
+            if let Place::Envelope(path) = &lookup.places[0] {
+                body = edit::set(&body, path, value).unwrap_or(body);
+            }
         }
         self.body = body.into();
     }

@@ -14,7 +14,7 @@ use http::{HeaderMap, HeaderName, HeaderValue, Method};
 pub use crate::json::slices as json;
 use crate::{Arrival, ConfigError, Draft, Request, Signer, Verifier, handshake};
 pub use edit::with_field;
-pub use export::Mask;
+pub use export::{Around, Mask};
 pub use forge::{other_secret, verifier_of};
 
 /// A request that is open to change, before or after it is signed.

@@ -8,7 +8,7 @@ use super::Signer;
 use crate::json::edit;
 use crate::place::{Lookup, Place};
 use crate::profile::Spec;
-use crate::rehearse::Wire;
+use crate::rehearse::{Around, Wire};
 use crate::signature::TimePlace;
 use crate::{ConfigError, Draft, Profile, Verifier};
 
@@ -58,7 +58,7 @@ impl Signer {
                 .collect(),
             body: event.body.clone(),
         };
-        wire.wrap_in_batch(&self.profile, None);
+        wire.wrap_in_batch(&self.profile, Around::default());
         self.restore_labels(&mut wire, &event);
         // No token is stored, so a scope that was its claim is put back.
         let is_claim = spec
@@ -92,14 +92,6 @@ impl Signer {
     fn restore_labels(&self, wire: &mut Wire, event: &Stored<'_>) {
         let spec = self.profile.spec();
         let rule = &spec.event;
-        let is_of_a_kind =
-            |name: &&str| (rule.kinds.iter()).any(|kind| kind.event_type.as_deref() == Some(*name));
-        if let Some(name) = event.event_type.filter(|name| !is_of_a_kind(name)) {
-            let parts = name.splitn(rule.event_type.len(), '.');
-            for (lookup, part) in rule.event_type.iter().zip(parts) {
-                restore(wire, lookup, part);
-            }
-        }
         let sole_id = rule.id_lookups().next().filter(|_| rule.id.len() == 1);
         let mut delivery_id = event.delivery_id;
         // The items of a batch now come in a request each, which must not look like repeats of one.
@@ -112,15 +104,14 @@ impl Signer {
             }
             delivery_id = Some(event.key);
         }
-        for (lookup, value) in [
-            (sole_id, event.id),
-            (rule.delivery_id.as_ref(), delivery_id),
-            (rule.scope.as_ref(), event.scope),
-            (rule.version.as_ref(), event.version),
-        ] {
-            if let (Some(lookup), Some(value)) = (lookup, value) {
-                restore(wire, lookup, value);
-            }
+        let around = Around {
+            event_type: event.event_type,
+            delivery_id,
+            scope: event.scope,
+            version: event.version,
+        };
+        for (lookup, value) in sole_id.zip(event.id).into_iter().chain(around.places(rule)) {
+            restore(wire, lookup, value);
         }
         // Signing would make these up anew on each attempt.
         let ids = rule.id_lookups().filter(|_| !rule.id_is_default);

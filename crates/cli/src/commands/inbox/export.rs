@@ -14,7 +14,7 @@ use oncehook_inbox::{
 };
 use oncehook_sender::fixture::{Expect, Fixture};
 use oncehook_support::text::printable;
-use oncehook_verify::rehearse::{Mask, Wire};
+use oncehook_verify::rehearse::{Around, Mask, Wire};
 use serde::Serialize;
 
 use super::OperatorArgs;
@@ -54,7 +54,10 @@ struct Chosen {
     source: String,
     namespace: String,
     event_id: String,
+    event_type: Option<String>,
+    delivery_id: Option<String>,
     scope: Option<String>,
+    version: Option<String>,
     /// Whether a fresh receiver may well refuse it, though it is authentic.
     may_be_refused: bool,
     quarantined_as: Option<Outcome>,
@@ -69,7 +72,10 @@ impl From<EventRecord> for Chosen {
             namespace: event.namespace(),
             source: event.source,
             event_id: event.event_id,
+            event_type: event.event_type,
+            delivery_id: event.delivery_id,
             scope: event.scope,
+            version: event.version,
         }
     }
 }
@@ -83,7 +89,10 @@ impl From<QuarantineRecord> for Chosen {
             namespace: entry.namespace(),
             source: entry.source,
             event_id: entry.event_id,
+            event_type: entry.event_type,
+            delivery_id: entry.delivery_id,
             scope: entry.scope,
+            version: entry.version,
         }
     }
 }
@@ -293,7 +302,13 @@ fn wire(
         body: payload.body,
     };
     if let Some(profile) = profile {
-        wire.wrap_in_batch(profile, event.scope.as_deref());
+        let around = Around {
+            event_type: event.event_type.as_deref(),
+            delivery_id: event.delivery_id.as_deref(),
+            scope: event.scope.as_deref(),
+            version: event.version.as_deref(),
+        };
+        wire.wrap_in_batch(profile, around);
     }
     wire
 }
