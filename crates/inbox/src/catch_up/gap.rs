@@ -131,9 +131,10 @@ pub(super) async fn search(
 ) -> Result<Vec<Pattern>, Fault> {
     let listing = plan.provider.list(span).await?;
     let is_chosen = |event: &Listed| {
-        let any_fits = |types: &Vec<Pattern>| types.iter().any(|pattern| event.fits(pattern));
+        let any_fits = |types: &[Pattern]| types.iter().any(|pattern| event.fits(pattern));
         (span.since..span.until).contains(&event.at)
-            && (event.names.is_empty() || plan.types.as_ref().is_none_or(any_fits))
+            && listing.subscription().is_none_or(any_fits)
+            && (event.names.is_empty() || plan.types.as_deref().is_none_or(any_fits))
     };
     let was_meant_for_us = |event: &Listed| {
         let was_taken = |subscribed: &Subscribed| {
@@ -153,7 +154,7 @@ pub(super) async fn search(
             .filter_map(|(event, record)| (record != Record::Known).then_some(event));
         found(listed, missed.collect());
         cursor = match page.next {
-            None => return Ok(listing.subscription().to_vec()),
+            None => return Ok(listing.subscription().unwrap_or_default().to_vec()),
             Some(next) if cursors.insert(next.clone()) => Some(next),
             Some(_) => return Err(Fault::unreadable("its pages lead in a circle")),
         };

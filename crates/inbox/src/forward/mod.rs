@@ -60,7 +60,6 @@ impl Consumer {
             async move { forwarder.post(&event).await }
         };
         self.try_on_all(&forward.patterns(), post, |habits| {
-            habits.is_destination = true;
             habits.forward = Some(forward.clone());
         })
         .map_err(|error| error.about("types"))

@@ -38,8 +38,6 @@ pub(crate) struct Habits {
     pub(crate) conditions: Vec<(FieldPath, Vec<String>)>,
     pub(crate) go_back: Option<Duration>,
     pub(crate) renamed_from: Option<String>,
-    /// A destination that does not answer in time is taken to be down.
-    pub(crate) is_destination: bool,
     /// What a destination was set up with, so that a test can be sent the same.
     #[cfg(feature = "forward")]
     pub(crate) forward: Option<crate::Forward>,
@@ -121,7 +119,6 @@ impl Subscriber {
             conditions: Vec::new(),
             go_back: None,
             renamed_from: None,
-            is_destination: false,
             #[cfg(feature = "forward")]
             forward: None,
         };
@@ -148,6 +145,13 @@ impl Subscriber {
 }
 
 impl Habits {
+    pub(crate) fn is_destination(&self) -> bool {
+        #[cfg(feature = "forward")]
+        return self.forward.is_some();
+        #[cfg(not(feature = "forward"))]
+        false
+    }
+
     /// A payload that cannot be read has no fields.
     pub(crate) fn wants(&self, document: &[u8]) -> bool {
         let holds = |(path, values): &(FieldPath, Vec<String>)| {

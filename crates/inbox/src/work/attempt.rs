@@ -260,8 +260,9 @@ fn skipped() -> Ending {
     Ending::new(State::Skipped, AttemptResult::Skipped)
 }
 
+/// A destination that does not answer in time is taken to be down.
 fn timed_out(habits: &Habits) -> Failure {
-    match habits.is_destination {
+    match habits.is_destination() {
         true => Failure::outage("the application did not answer in time"),
         false => Failure::retry("the handler timed out"),
     }

@@ -10,6 +10,24 @@ use oncehook_support::moment::parse_time;
 
 use super::OperatorArgs;
 
+#[derive(clap::Args)]
+pub(super) struct Period {
+    /// From this time on: 2027-01-31T09:00:00Z, a day in UTC, or an age such as 2h
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    since: Option<SystemTime>,
+    /// Before this time
+    #[arg(long, value_name = "TIME", value_parser = parse_time)]
+    until: Option<SystemTime>,
+}
+
+impl Period {
+    pub(super) fn filter(&self) -> Filter {
+        Filter::new()
+            .with(self.since, Filter::since)
+            .with(self.until, Filter::until)
+    }
+}
+
 /// The conditions that events, quarantine and the audit trail all have.
 #[derive(clap::Args)]
 #[command(next_help_heading = "Filters")]
@@ -20,12 +38,8 @@ pub(super) struct RowFilter {
     /// Only this tenant's
     #[arg(long, value_name = "NAME", allow_hyphen_values = true, value_parser = NonEmptyStringValueParser::new())]
     tenant: Option<String>,
-    /// From this time on: 2027-01-31T09:00:00Z, a day in UTC, or an age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<SystemTime>,
-    /// Before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<SystemTime>,
+    #[command(flatten)]
+    period: Period,
     /// With this whole event, delivery or correlation id
     #[arg(long, value_name = "ID", allow_hyphen_values = true)]
     search: Option<String>,
@@ -33,11 +47,10 @@ pub(super) struct RowFilter {
 
 impl RowFilter {
     pub(super) fn filter(&self) -> Filter {
-        Filter::new()
+        self.period
+            .filter()
             .with(self.source.as_ref(), Filter::source)
             .with(self.tenant.as_ref(), Filter::tenant)
-            .with(self.since, Filter::since)
-            .with(self.until, Filter::until)
             .with(self.search.as_ref(), Filter::search)
     }
 }

@@ -1,13 +1,11 @@
 //! `oncehook inbox offered-secrets`
 
-use std::time::SystemTime;
-
 use oncehook_inbox::{Filter, Inbox, OfferedSecret};
 use oncehook_support::Adjust;
-use oncehook_support::moment::parse_time;
 use oncehook_support::text::printable;
 
 use super::OperatorArgs;
+use super::filter::Period;
 use super::table::time;
 use crate::output;
 
@@ -17,22 +15,15 @@ const CAUTION: &str = "Anyone can send one. Use a secret only if it is the only 
 pub(super) struct Offers {
     /// Only this source's, or this SOURCE/TENANT's
     source: Option<String>,
-    /// Only those that arrived from this time on: 2027-01-31T09:00:00Z, a day in UTC, or an age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<SystemTime>,
-    /// Only those that arrived before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<SystemTime>,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     operator: OperatorArgs,
 }
 
 impl Offers {
     pub(super) async fn run(self, inbox: &Inbox, json: bool) -> anyhow::Result<()> {
-        let filter = Filter::new()
-            .with(self.source, Filter::source)
-            .with(self.since, Filter::since)
-            .with(self.until, Filter::until);
+        let filter = self.period.filter().with(self.source, Filter::source);
         let operator = self.operator.operator();
         let offers = inbox.offered_secrets(&filter, &operator).await?;
         if json {

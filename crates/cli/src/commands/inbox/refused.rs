@@ -1,16 +1,14 @@
 //! `oncehook inbox refused` and `reverify`.
 
-use std::time::SystemTime;
-
 use anyhow::Context;
 use oncehook_config::Config;
 use oncehook_inbox::{Filter, Inbox, RefusedGroup, Reverified};
 use oncehook_support::Adjust;
-use oncehook_support::moment::parse_time;
 use oncehook_support::text::printable;
 
 use super::OperatorArgs;
 use super::act::{counted, report};
+use super::filter::Period;
 use super::table::{Row, print_table, time};
 use crate::output;
 
@@ -80,12 +78,8 @@ pub(super) struct Reverify {
     /// Also admit authentic requests that came outside their time window, though any may be a replay; this is audited
     #[arg(long)]
     admit_late: bool,
-    /// Only those that arrived from this time on: 2027-01-31T09:00:00Z, a day in UTC, or an age such as 2h
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    since: Option<SystemTime>,
-    /// Only those that arrived before this time
-    #[arg(long, value_name = "TIME", value_parser = parse_time)]
-    until: Option<SystemTime>,
+    #[command(flatten)]
+    period: Period,
     #[command(flatten)]
     operator: OperatorArgs,
 }
@@ -104,10 +98,7 @@ impl Reverify {
             .with_context(|| format!("the config has no source named {}", printable(name)))?;
         let source = (settings.source(inbox, name, config.base()))
             .map_err(|error| config.locate_in_source(name, error))?;
-        let filter = Filter::new()
-            .source(&self.source)
-            .with(self.since, Filter::since)
-            .with(self.until, Filter::until);
+        let filter = self.period.filter().source(&self.source);
         let judged = match self.admit_late {
             true => source.admit_late(&filter, &self.operator.operator()).await,
             false => source.reverify(&filter).await,

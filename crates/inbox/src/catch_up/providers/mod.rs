@@ -55,9 +55,9 @@ pub(super) trait Listing: Send + Sync {
     /// The first page, or the one that `cursor` names.
     fn page<'a>(&'a self, cursor: Option<&'a str>) -> Asked<'a, Page>;
 
-    /// The types that it keeps to, where the provider lists events that the webhook was never sent.
-    fn subscription(&self) -> &[Pattern] {
-        &[]
+    /// The types that the webhook takes, where the pages also hold events that it was never sent.
+    fn subscription(&self) -> Option<&[Pattern]> {
+        None
     }
 }
 

@@ -124,6 +124,10 @@ struct Events<'p> {
 }
 
 impl Listing for Events<'_> {
+    fn subscription(&self) -> Option<&[Pattern]> {
+        Some(&self.types)
+    }
+
     fn page<'a>(&'a self, cursor: Option<&'a str>) -> Asked<'a, Page> {
         Box::pin(async move {
             // What makes up its cursor is not documented, so that is the whole query of its link.
@@ -139,11 +143,10 @@ impl Listing for Events<'_> {
             let path = ["v1", "notifications", "webhooks-events"];
             let answer = self.api.get(&path, &query).await?;
             let List { events, links } = answer.json()?;
-            let mut events: Vec<_> = events.into_iter().map(listed).collect::<Result<_, _>>()?;
+            let events: Vec<_> = events.into_iter().map(listed).collect::<Result<_, _>>()?;
             let next = links.iter().find(|link| link.rel == "next");
             let next = next.map(|link| link.href.split_once('?').unwrap_or_default().1.to_owned());
             let next = next.filter(|_| !events.is_empty());
-            events.retain(|event| self.types.iter().any(|it| event.fits(it)));
             Ok(Page { events, next })
         })
     }

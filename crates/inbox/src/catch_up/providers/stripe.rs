@@ -108,8 +108,8 @@ struct Events<'s> {
 }
 
 impl Listing for Events<'_> {
-    fn subscription(&self) -> &[Pattern] {
-        &self.types
+    fn subscription(&self) -> Option<&[Pattern]> {
+        Some(&self.types)
     }
 
     fn page<'a>(&'a self, cursor: Option<&'a str>) -> Asked<'a, Page> {
@@ -126,9 +126,8 @@ impl Listing for Events<'_> {
             query.extend(cursor.map(|cursor| ("starting_after", cursor)));
             let answer = self.api.get(&["v1", "events"], &query).await?;
             let List::<&RawValue> { data, has_more } = answer.json()?;
-            let mut events: Vec<_> = data.into_iter().map(listed).collect::<Result<_, _>>()?;
+            let events: Vec<_> = data.into_iter().map(listed).collect::<Result<_, _>>()?;
             let next = events.last().filter(|_| has_more).map(|it| it.id.clone());
-            events.retain(|event| self.types.iter().any(|it| event.fits(it)));
             Ok(Page { events, next })
         })
     }
