@@ -31,7 +31,7 @@ pub(super) struct Export {
     #[arg(conflicts_with_all = EventFilter::OPTIONS, conflicts_with = "consumer")]
     event_id: Option<String>,
     /// Export what is in quarantine, and not admitted events
-    #[arg(long, alias = "quarantined", conflicts_with_all = ["event_id", "state", "consumer"])]
+    #[arg(long, conflicts_with_all = ["event_id", "state", "consumer"])]
     quarantine: bool,
     /// Hide a field such as data.email, where * is any key, or header:NAME; give it again for another
     #[arg(long, value_name = "PATH")]

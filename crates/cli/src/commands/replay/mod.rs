@@ -29,7 +29,7 @@ pub(crate) struct Args {
     #[arg(long, value_name = "FILE", conflicts_with_all = ["paths", "captured"])]
     body: Option<PathBuf>,
     /// Send each request as it was captured, and sign nothing
-    #[arg(long, alias = "as-captured", conflicts_with_all = ["fresh_ids", "edits"], requires = "paths")]
+    #[arg(long, conflicts_with_all = ["fresh_ids", "edits"], requires = "paths")]
     captured: bool,
     /// Give the events new ids, so that a suite can run again; repeats within it still repeat
     #[arg(long)]
