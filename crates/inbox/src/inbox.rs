@@ -12,7 +12,7 @@ use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
 use crate::activity::Counter;
-use crate::body::{Budget, DEFAULT_BUDGET};
+use crate::intake::{Budget, DEFAULT_BUDGET};
 use crate::refused::Refusals;
 use crate::rejections::Rejections;
 use crate::source::Registry;
@@ -23,8 +23,6 @@ use crate::{Error, ErrorKind, GateBuilder, RecentRejection, SourceBuilder, Worke
 const HEALTH_STANDS_FOR: Duration = Duration::from_secs(1);
 /// Nothing was promised for a refused request or a count, so a store that is away does not hold up a stop for them.
 const LAST_FLUSH_GETS: Duration = Duration::from_secs(2);
-const RETENTION_STARTS_AFTER: Duration = Duration::from_secs(60);
-const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 
 /// A durable inbox, in a SQLite file or in PostgreSQL. Clones are cheap, and share it.
 #[derive(Clone)]
@@ -135,7 +133,7 @@ impl InboxBuilder {
         inbox.in_background(|weak| crate::refused::tend(weak, inbox.0.refusals.clone()));
         inbox.in_background(crate::activity::flush_while_open);
         if self.retention {
-            inbox.in_background(retain_while_open);
+            inbox.in_background(crate::retention::retain_while_open);
             inbox.in_background(crate::index::keep_up);
         }
         inbox
@@ -149,17 +147,6 @@ impl WeakInbox {
     pub(crate) fn if_open(&self) -> Option<Inbox> {
         let inbox = self.0.upgrade().map(Inbox);
         inbox.filter(|inbox| !inbox.is_closed())
-    }
-}
-
-async fn retain_while_open(weak: WeakInbox) {
-    tokio::time::sleep(RETENTION_STARTS_AFTER).await;
-    while let Some(inbox) = weak.if_open() {
-        if let Err(error) = inbox.apply_retention().await {
-            tracing::warn!(%error, "retention could not run, and will be tried again");
-        }
-        drop(inbox);
-        tokio::time::sleep(RETENTION_EVERY).await;
     }
 }
 

@@ -30,7 +30,6 @@
 
 mod activity;
 mod admission;
-mod body;
 mod catch_up;
 mod content;
 pub mod effects;

@@ -11,10 +11,10 @@ use oncehook_verify::{Arrival, Request, Secret, Verified, Verifier};
 use tracing::field::Empty;
 use tracing::{Instrument, Span};
 
+use super::buffer::{BodyBuffer, Budget, DEFAULT_BUDGET};
 use super::keys::Keys;
 use super::tenants::{Denial, Tenants};
 use super::{IncomingBody, KeyResolver, LookupError, TenantSecrets};
-use crate::body::{BodyBuffer, Budget, DEFAULT_BUDGET};
 use crate::outcome::Refusal;
 use crate::rejections::{RecentRejection, Rejections};
 use crate::reply::correlation_id;

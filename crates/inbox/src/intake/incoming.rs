@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 
-use crate::body::BodyBuffer;
+use super::buffer::BodyBuffer;
 use crate::{Gate, Outcome};
 
 /// A body that is still arriving. The first reason to refuse it stands.

@@ -4,6 +4,7 @@
 //! and verifies it. A source then stores it, for a worker or for an inline handler.
 
 mod bucket;
+mod buffer;
 mod gate;
 mod incoming;
 mod keys;
@@ -11,6 +12,7 @@ mod resolver;
 mod source_keys;
 mod tenants;
 
+pub(crate) use buffer::{Budget, DEFAULT_BUDGET};
 pub use gate::{Gate, GateBuilder, Passed};
 #[doc(hidden)]
 pub use incoming::IncomingBody;

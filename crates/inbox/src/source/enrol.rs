@@ -1,4 +1,4 @@
-//! Tells the store of this process's sources and consumers, and decides where a new consumer starts.
+//! Tells the store of this process's sources and consumers.
 
 use std::collections::HashMap;
 use std::sync::Arc;
@@ -7,12 +7,11 @@ use std::sync::atomic::Ordering;
 use oncehook_support::StoreError;
 use oncehook_support::time::{millis, to_millis};
 
+use super::roster::{Roster, rosters};
 use super::{Policy, Source, Subscriber};
 use crate::Inbox;
 use crate::key::{Kind, key};
-use crate::store::{
-    ConsumerFacts, Enrolment, FirstEvents, Millis, Presence, Queue, SourceFacts, Standing,
-};
+use crate::store::{Presence, Queue, SourceFacts};
 
 impl Source {
     /// From now on `default` is dealt what comes by other ways, such as a fetched event, even beside other consumers.
@@ -131,13 +130,7 @@ impl Inbox {
                 .into_iter()
                 .map(|it| (it.name, it.roster_version))
                 .collect();
-            let mut rosters = HashMap::<_, Vec<_>>::new();
-            for consumer in self.store().consumers().await? {
-                rosters
-                    .entry(consumer.queue.source.clone())
-                    .or_default()
-                    .push(consumer);
-            }
+            let rosters = rosters(self.store().consumers().await?);
             let (now, mut changes, mut places) =
                 (to_millis(self.clock().now()), Vec::new(), Vec::new());
             for (source, consumers) in wanted {
@@ -178,75 +171,5 @@ impl Subscriber {
             patterns.push(Presence::INLINE.to_owned());
         }
         Presence { queue, patterns }
-    }
-}
-
-/// One source's consumers, as the store has them.
-struct Roster<'r> {
-    source: &'r Arc<str>,
-    stored: &'r [ConsumerFacts],
-    version: i64,
-}
-
-impl Roster<'_> {
-    fn active(&self) -> impl Iterator<Item = &ConsumerFacts> {
-        self.stored
-            .iter()
-            .filter(|stored| stored.standing == Standing::Active)
-    }
-
-    /// Gives each consumer's queue, and adds what the store must change for that.
-    fn place(
-        &self,
-        consumers: &[Arc<Subscriber>],
-        now: Millis,
-        changes: &mut Vec<Enrolment>,
-    ) -> Vec<Queue> {
-        let has_none = self.active().next().is_none();
-        // A migration gives a source `default`, and leaves its version at 0.
-        let are_first = has_none || self.version == 0;
-        let mut change = |queue: &Queue, name: &str, standing, start| {
-            changes.push(Enrolment {
-                queue: queue.clone(),
-                name: name.to_owned(),
-                standing,
-                start,
-                roster_version: self.version,
-            });
-        };
-        let mut queues = Vec::new();
-        for consumer in consumers {
-            let (name, habits) = (&*consumer.name, consumer.habits());
-            let former = habits.renamed_from.as_deref();
-            let named = |name| self.active().find(|stored| Some(&*stored.name) == name);
-            let (key, found) = (
-                former.unwrap_or(name),
-                named(Some(name)).or_else(|| named(former)),
-            );
-            // A process from before a rename still has the old name, which is the key.
-            let found =
-                found.or_else(|| self.active().find(|stored| *stored.queue.consumer == *key));
-            let queue = found.map_or_else(
-                || Queue::new(self.source.clone(), key),
-                |stored| stored.queue.clone(),
-            );
-            let start = match habits.go_back {
-                _ if found.is_some() => FirstEvents::New,
-                Some(time) => FirstEvents::Since(now.saturating_sub(millis(time))),
-                // It was dealt every event, unless another consumer came before it.
-                None if queue.is_default() && self.version > 0 => FirstEvents::Since(0),
-                None if are_first && !queue.is_default() => FirstEvents::Waiting,
-                None => FirstEvents::New,
-            };
-            if found.is_none_or(|stored| self.version == 0 || Some(&*stored.name) == former) {
-                change(&queue, name, Standing::Active, start);
-            }
-            queues.push(queue);
-        }
-        if has_none && !queues.iter().any(Queue::is_default) {
-            let queue = Queue::default_of(self.source.clone());
-            change(&queue, &queue.consumer, Standing::StandIn, FirstEvents::New);
-        }
-        queues
     }
 }

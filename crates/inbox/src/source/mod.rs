@@ -9,6 +9,7 @@ mod made_up;
 mod order;
 mod receive;
 mod registry;
+mod roster;
 mod subscriber;
 
 use std::sync::atomic::{AtomicBool, Ordering};
@@ -27,6 +28,7 @@ pub(crate) use self::handlers::{Handler, Handlers, Taker, Takers};
 pub use self::made_up::MadeUp;
 use self::order::Order;
 pub(crate) use self::registry::Registry;
+pub(crate) use self::roster::rosters;
 use self::subscriber::Consumers;
 pub(crate) use self::subscriber::{Habits, Pace, Subscriber};
 use crate::reply::Answer;

@@ -1,27 +1,24 @@
 //! One run of one handler, and what it means for the event.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use oncehook_support::schedule::Schedule;
 use oncehook_support::text::printable;
 use oncehook_support::time::millis;
-use tokio::sync::{mpsc, watch};
+use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use super::memory::BodyRoom;
-use super::slots::LaneId;
+use super::slots::Slot;
 use super::steering::Steering;
-use crate::failure::Setback;
-use crate::failure::{Failure, Next};
+use crate::failure::{Failure, Next, Setback};
 use crate::lease::Held;
-use crate::source::{Habits, Policy, Subscriber};
-use crate::source::{Handler, Taker};
+use crate::source::{Habits, Handler, Policy, Subscriber, Taker};
 use crate::store::{Claimed, Ending, Leased, SUSPECT_AFTER_LOSSES};
 use crate::{AttemptResult, Event, State, trace};
 
-const QUICK: Duration = Duration::from_millis(20);
 /// For an event whose setback could not be shared with the other nodes.
 const UNSTEERED_PAUSE: Duration = Duration::from_secs(1);
 /// A cancelled handler stops at its next await. One that is blocking its thread is not waited for.
@@ -37,37 +34,6 @@ pub(super) struct Attempt {
     pub(super) timeout: Duration,
     /// Changes when the worker wants its events handed back. One that is dropped asks for nothing, and its leases run out.
     pub(super) recall: watch::Receiver<()>,
-}
-
-/// One of a worker's places for a running handler. Dropping it tells the worker whose it was.
-pub(super) struct Slot {
-    lane: LaneId,
-    taken_at: Instant,
-    freed: mpsc::UnboundedSender<Freed>,
-}
-
-pub(super) struct Freed {
-    pub(super) lane: LaneId,
-    pub(super) was_quick: bool,
-}
-
-impl Slot {
-    pub(super) fn new(lane: LaneId, freed: mpsc::UnboundedSender<Freed>) -> Self {
-        Self {
-            lane,
-            taken_at: Instant::now(),
-            freed,
-        }
-    }
-}
-
-impl Drop for Slot {
-    fn drop(&mut self) {
-        let _ = self.freed.send(Freed {
-            lane: self.lane,
-            was_quick: self.taken_at.elapsed() < QUICK,
-        });
-    }
 }
 
 impl Attempt {

@@ -12,8 +12,7 @@ use super::memory::BodyRoom;
 use super::steering::Steering;
 use crate::content::decode_headers;
 use crate::route::Route;
-use crate::source::Takers;
-use crate::source::{Policy, Subscriber};
+use crate::source::{Policy, Subscriber, Takers};
 use crate::store::{Claim, ConsumerFacts, Leased, Millis, Queue, Ready, Seq, Standing, Store};
 
 const ANNOUNCE_EVERY: Duration = Duration::from_secs(60);

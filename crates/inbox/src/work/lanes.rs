@@ -11,6 +11,7 @@ use super::memory::BodyRoom;
 use super::slots::{LaneId, Want};
 use super::steering::Steering;
 use crate::Inbox;
+use crate::source::rosters;
 use crate::store::{Claim, Leased, Queue, Ready, Survey};
 
 /// A lane outlasts its work by this long, so that a steady trickle does not announce itself each time.
@@ -57,17 +58,8 @@ impl Lanes {
         let inbox = self.inbox.clone();
         inbox.enrol(None).await?;
         self.outlook = inbox.store().survey(false).await?;
-        let (ready, consumers) = (
-            std::mem::take(&mut self.outlook.ready),
-            std::mem::take(&mut self.outlook.consumers),
-        );
-        let mut rosters = HashMap::<_, Vec<_>>::new();
-        for consumer in consumers {
-            rosters
-                .entry(consumer.queue.source.clone())
-                .or_default()
-                .push(consumer);
-        }
+        let ready = std::mem::take(&mut self.outlook.ready);
+        let rosters = rosters(std::mem::take(&mut self.outlook.consumers));
         let Survey {
             now,
             is_behind,

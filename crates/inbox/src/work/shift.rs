@@ -10,9 +10,9 @@ use tokio::sync::{mpsc, watch};
 use tokio::task::{self, JoinError, JoinSet};
 
 use super::Worker;
-use super::attempt::{Attempt, Freed, Slot};
+use super::attempt::Attempt;
 use super::lanes::Lanes;
-use super::slots::{self, LaneId, Want};
+use super::slots::{self, Freed, LaneId, Slot, Want};
 use crate::AttemptResult;
 use crate::lease::{Held, count_attempts};
 use crate::store::{Claim, Lease, Leased, SUSPECT_AFTER_LOSSES, Seq};

@@ -1,10 +1,46 @@
-//! Shares a worker's free slots between its queues.
+//! A worker's slots, and how the free ones are shared between its queues.
+
+use std::time::{Duration, Instant};
+
+use tokio::sync::mpsc;
 
 /// A queue may have this many handlers running for each slot that is free. So one that hangs stops at
 /// three quarters of the slots, and the next at three quarters of the rest.
 const RUNNING_PER_FREE_SLOT: usize = 3;
+const QUICK: Duration = Duration::from_millis(20);
 
 pub(super) type LaneId = usize;
+
+/// One of a worker's places for a running handler. Dropping it tells the worker whose it was.
+pub(super) struct Slot {
+    lane: LaneId,
+    taken_at: Instant,
+    freed: mpsc::UnboundedSender<Freed>,
+}
+
+pub(super) struct Freed {
+    pub(super) lane: LaneId,
+    pub(super) was_quick: bool,
+}
+
+impl Slot {
+    pub(super) fn new(lane: LaneId, freed: mpsc::UnboundedSender<Freed>) -> Self {
+        Self {
+            lane,
+            taken_at: Instant::now(),
+            freed,
+        }
+    }
+}
+
+impl Drop for Slot {
+    fn drop(&mut self) {
+        let _ = self.freed.send(Freed {
+            lane: self.lane,
+            was_quick: self.taken_at.elapsed() < QUICK,
+        });
+    }
+}
 
 /// A queue with events to claim.
 pub(super) struct Want {

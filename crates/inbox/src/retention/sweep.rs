@@ -1,97 +1,27 @@
-//! How long things are kept, and their removal in steps small enough not to stall acceptance.
+//! Removes what has outlived its retention, in steps small enough not to stall acceptance.
 
 use std::collections::{BTreeSet, HashMap, HashSet};
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use oncehook_support::time::{millis, to_millis};
-use oncehook_verify::{ContentRule, Verifier};
+use oncehook_verify::ContentRule;
 
+use super::Retention;
+use crate::inbox::WeakInbox;
 use crate::key::Key;
 use crate::source::Policy;
 use crate::store::{Expired, Expiry, Leftovers, Millis, Part, Query, Seq, Step};
 use crate::{Error, Inbox, Pruned};
 
-const DAY: Duration = Duration::from_secs(86_400);
-const DEFAULT_KEEP: Duration = DAY.saturating_mul(30);
-const DEFAULT_KEEP_KEYS: Duration = DAY.saturating_mul(90);
-const DEFAULT_KEEP_REFUSED: Duration = DAY.saturating_mul(3);
+const RETENTION_STARTS_AFTER: Duration = Duration::from_secs(60);
+const RETENTION_EVERY: Duration = Duration::from_secs(3600);
 /// Marks outlive their windows by this much, for nodes whose clocks differ.
 const MARK_MARGIN: Duration = Duration::from_secs(3600);
 const EVENTS_PER_WRITE: usize = 200;
 const BYTES_PER_WRITE: i64 = 2 << 20;
 /// Quarantine entries hold their bodies, whose sizes are not known beforehand.
 const LEFTOVERS_PER_WRITE: usize = 50;
-
-/// What the user asked for.
-#[derive(Default)]
-pub(crate) struct Keep {
-    pub(crate) bodies: Option<Duration>,
-    pub(crate) keys: Option<Duration>,
-    pub(crate) attempts: Option<Duration>,
-    pub(crate) quarantine: Option<Duration>,
-    pub(crate) refused: Option<Duration>,
-}
-
-pub(crate) struct Retention {
-    bodies: Duration,
-    /// `None` is for ever.
-    keys: Option<Duration>,
-    attempts: Duration,
-    quarantine: Duration,
-    /// Zero keeps none.
-    pub(crate) refused: Duration,
-    /// The provider may send an event again for this long.
-    pub(crate) key_floor: Duration,
-}
-
-impl Keep {
-    pub(crate) fn resolve(&self, verifier: &Verifier) -> Result<Retention, Error> {
-        let profile = verifier.profile();
-        let key_floor = profile.retry_span().saturating_add(verifier.tolerance());
-        if self.keys.is_some_and(|keys| keys < key_floor) {
-            let hours = key_floor.as_secs().div_ceil(3600);
-            return Err(Error::config(format!(
-                "keep_keys must be at least {hours}h, since {} may repeat an event for that long",
-                profile.name()
-            )));
-        }
-        if self
-            .keys
-            .zip(self.bodies)
-            .is_some_and(|(keys, bodies)| keys < bodies)
-        {
-            return Err(Error::config(
-                "keep_keys must be at least keep_bodies, since a body goes with its key",
-            ));
-        }
-        let bodies = self.bodies.unwrap_or(DEFAULT_KEEP);
-        // Where no time is signed, the key is the only bar to a replay. Where an id is made from bytes
-        // that a later event can share, that event would get the id again, and its idempotency key.
-        let default_keys = (verifier.coverage().time() && !profile.repeats_look_alike())
-            .then(|| DEFAULT_KEEP_KEYS.max(key_floor).max(bodies));
-        let keys = self.keys.or(default_keys);
-        // A kept repeat must still find its event's key.
-        let while_known = keys.map_or(Duration::MAX, |keys| keys - verifier.tolerance());
-        Ok(Retention {
-            bodies,
-            keys,
-            refused: self
-                .refused
-                .unwrap_or(DEFAULT_KEEP_REFUSED)
-                .min(while_known),
-            attempts: self.attempts.unwrap_or(DEFAULT_KEEP),
-            quarantine: self.quarantine.unwrap_or(DEFAULT_KEEP),
-            key_floor,
-        })
-    }
-}
-
-impl Retention {
-    pub(crate) fn delivery_ids(&self) -> Duration {
-        self.keys.unwrap_or(DEFAULT_KEEP_KEYS.max(self.key_floor))
-    }
-}
 
 /// What to remove from one source, as ages.
 pub(crate) struct Rule {
@@ -118,6 +48,17 @@ pub(crate) struct Sweep {
     pub(crate) rules: HashMap<String, Rule>,
     /// Also what had a 2xx and was never delivered. Only an operator asks for this.
     pub(crate) unfinished: bool,
+}
+
+pub(crate) async fn retain_while_open(weak: WeakInbox) {
+    tokio::time::sleep(RETENTION_STARTS_AFTER).await;
+    while let Some(inbox) = weak.if_open() {
+        if let Err(error) = inbox.apply_retention().await {
+            tracing::warn!(%error, "retention could not run, and will be tried again");
+        }
+        drop(inbox);
+        tokio::time::sleep(RETENTION_EVERY).await;
+    }
 }
 
 impl Inbox {

@@ -25,7 +25,7 @@ impl Budget {
     }
 
     /// A quarter is kept for small bodies, so that slow large ones cannot shut them out.
-    pub(crate) fn room_for(&self, body_size: usize) -> usize {
+    pub(super) fn room_for(&self, body_size: usize) -> usize {
         if body_size <= SMALL_BODY {
             self.limit
         } else {
@@ -35,7 +35,7 @@ impl Budget {
 }
 
 /// A body as it arrives. Bytes are charged as they come, so a declared length alone reserves nothing.
-pub(crate) struct BodyBuffer {
+pub(super) struct BodyBuffer {
     bytes: Vec<u8>,
     declared: usize,
     max_body: usize,
@@ -43,7 +43,7 @@ pub(crate) struct BodyBuffer {
 }
 
 impl BodyBuffer {
-    pub(crate) fn begin(
+    pub(super) fn begin(
         budget: &Arc<Budget>,
         max_body: usize,
         declared_length: Option<u64>,
@@ -61,7 +61,7 @@ impl BodyBuffer {
     }
 
     /// Adds the next piece, or says how to refuse the request.
-    pub(crate) fn push(&mut self, piece: impl AsRef<[u8]>) -> Result<(), Outcome> {
+    pub(super) fn push(&mut self, piece: impl AsRef<[u8]>) -> Result<(), Outcome> {
         let piece = piece.as_ref();
         let size = self.bytes.len() + piece.len();
         if size > self.max_body {
@@ -78,7 +78,7 @@ impl BodyBuffer {
     }
 
     /// The whole body. It holds its share of the budget until its last clone is dropped.
-    pub(crate) fn finish(self) -> Bytes {
+    pub(super) fn finish(self) -> Bytes {
         Bytes::from_owner(Whole(self))
     }
 }
