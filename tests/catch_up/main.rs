@@ -1,7 +1,9 @@
 //! Catching up, against stand-ins for the providers' APIs.
 
 #[macro_use]
-mod world;
+extern crate oncehook_rig;
+
+use world::run_on;
 
 mod admit;
 mod command;
@@ -11,3 +13,4 @@ mod paypal;
 mod reach;
 mod settings;
 mod story;
+mod world;

@@ -8,6 +8,7 @@ use oncehook_axum::{
     CatchUp, CatchUpReport, CatchUpStats, Clock, Inbox, Origin, Queued, Remedy, Source,
     SourceBuilder, SourceStats, Verifier, testing,
 };
+use oncehook_rig::StoreKind;
 use oncehook_rig::cluster::Cluster;
 use oncehook_rig::providers::{Kind, StandIn, TOKEN};
 use oncehook_rig::receiver::{Endpoint, SECRET};
@@ -37,9 +38,7 @@ impl Store {
             _folder: None,
         }
     }
-}
 
-impl Store {
     /// Another store, restored from a backup of this one as it is now.
     pub(crate) fn restored(&self) -> Self {
         if self.address.starts_with("postgres") {
@@ -53,22 +52,13 @@ impl Store {
     }
 }
 
-/// Runs each named `async fn(fn() -> Store)` as a test on each store.
-macro_rules! on_every_store {
-    ($($name:ident),+ $(,)?) => {
-        on_every_store!(@sqlite $($name)+);
-        on_every_store!(@postgres $($name)+);
-    };
-    (@$store:ident $($name:ident)+) => {
-        mod $store {
-            $(
-                #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-                async fn $name() {
-                    super::$name(crate::world::Store::$store).await;
-                }
-            )+
-        }
-    };
+/// How `on_every_store!` runs a test.
+pub(crate) async fn run_on(kind: StoreKind, test: impl AsyncFnOnce(fn() -> Store)) {
+    test(match kind {
+        StoreKind::Sqlite => Store::sqlite,
+        StoreKind::Postgres => Store::postgres,
+    })
+    .await;
 }
 
 pub(crate) struct World {

@@ -11,4 +11,4 @@ pub mod receiver;
 pub mod sender;
 pub mod wire;
 
-pub use oncehook_rig_stores::{cluster, superset};
+pub use oncehook_rig_stores::{StoreKind, cluster, on_every_store, superset};

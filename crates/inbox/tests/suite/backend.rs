@@ -1,6 +1,9 @@
 //! The stores that the suite runs on.
 
+use oncehook_rig_stores::StoreKind;
 use tempfile::TempDir;
+
+use crate::world::{PATIENCE, World};
 
 /// An empty store of one test's own.
 pub(crate) struct Backend {
@@ -26,23 +29,14 @@ impl Backend {
     }
 }
 
-/// Runs each named `async fn(&World)` as a test on each store.
-macro_rules! on_every_store {
-    ($($name:ident),+ $(,)?) => {
-        on_every_store!(@sqlite $($name)+);
-        on_every_store!(@postgres $($name)+);
+/// How `on_every_store!` runs a test.
+pub(crate) async fn run_on(kind: StoreKind, test: impl AsyncFnOnce(&World)) {
+    let backend = match kind {
+        StoreKind::Sqlite => Backend::sqlite().await,
+        StoreKind::Postgres => Backend::postgres().await,
     };
-    (@$store:ident $($name:ident)+) => {
-        mod $store {
-            $(
-                #[tokio::test(flavor = "multi_thread", worker_threads = 2)]
-                async fn $name() {
-                    let world = crate::world::World::new(crate::backend::Backend::$store().await).await;
-                    let test = tokio::time::timeout(2 * crate::world::PATIENCE, super::$name(&world));
-                    test.await.expect("the test hung");
-                    world.close().await;
-                }
-            )+
-        }
-    };
+    let world = World::new(backend).await;
+    let test = tokio::time::timeout(2 * PATIENCE, test(&world));
+    test.await.expect("the test hung");
+    world.close().await;
 }

@@ -1,10 +1,12 @@
 //! One suite for every store, through the public API.
 
+#[macro_use]
+extern crate oncehook_rig_stores;
+
+use backend::run_on;
 use oncehook_rig_stores::{cluster, superset};
 
-#[macro_use]
 mod backend;
-
 mod consumers;
 mod contract;
 mod copy;

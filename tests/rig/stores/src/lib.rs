@@ -3,4 +3,7 @@
 #![allow(missing_docs)]
 
 pub mod cluster;
+mod every_store;
 pub mod superset;
+
+pub use every_store::StoreKind;
