@@ -7,7 +7,9 @@ use world::run_on;
 
 mod admit;
 mod command;
+mod forwarding;
 mod healing;
+mod hooks;
 mod limits;
 mod paypal;
 mod reach;

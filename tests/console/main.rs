@@ -13,3 +13,4 @@ mod rig;
 mod sign_ins;
 mod tenants;
 mod troubles;
+mod warnings;

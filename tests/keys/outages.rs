@@ -61,7 +61,15 @@ async fn a_host_that_cannot_prove_its_name_gets_no_credential() {
 
 #[tokio::test]
 async fn a_request_without_its_key_is_kept_and_admitted_unasked() {
-    let world = World::new("paypal").await;
+    is_kept_and_admitted_unasked(World::new("paypal").await).await;
+}
+
+#[tokio::test]
+async fn a_request_without_its_key_is_kept_and_admitted_on_postgres_too() {
+    is_kept_and_admitted_unasked(World::on_postgres("paypal").await).await;
+}
+
+async fn is_kept_and_admitted_unasked(world: World) {
     world.publish(0);
     world.server.cause(Trouble::Status(503));
     let event = world.event(0);

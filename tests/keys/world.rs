@@ -1,5 +1,6 @@
 //! A provider that signs for all its customers, and one customer's source, on a clock that the test moves.
 
+use std::path::PathBuf;
 use std::sync::LazyLock;
 use std::time::Duration;
 
@@ -8,6 +9,7 @@ use oncehook_axum::{
     Clock, Draft, Inbox, KeyResolver, Outcome, Profile, Reply, Request, Signer, Source, Verifier,
     testing,
 };
+use oncehook_rig::cluster::Cluster;
 use oncehook_rig::key_server::KeyServer;
 use oncehook_support::Adjust;
 use oncehook_support::http::ClientBuilder;
@@ -80,9 +82,27 @@ impl World {
         verifier: Verifier,
         client: fn(&KeyServer) -> ClientBuilder,
     ) -> Self {
+        Self::in_store(None, provider, verifier, client).await
+    }
+
+    pub(crate) async fn on_postgres(provider: &'static str) -> Self {
+        let (database, verifier) = (
+            Cluster::shared().database(),
+            verifier(provider, TOPIC, None),
+        );
+        Self::in_store(Some(database.into()), provider, verifier, KeyServer::client).await
+    }
+
+    async fn in_store(
+        address: Option<PathBuf>,
+        provider: &'static str,
+        verifier: Verifier,
+        client: fn(&KeyServer) -> ClientBuilder,
+    ) -> Self {
         let (folder, clock) = (tempfile::tempdir().unwrap(), testing::clock());
         let server = KeyServer::start().await;
-        let inbox = Inbox::builder(folder.path().join("inbox.db")).clock(clock.clone());
+        let address = address.unwrap_or_else(|| folder.path().join("inbox.db"));
+        let inbox = Inbox::builder(address).clock(clock.clone());
         let inbox = inbox.open().await.unwrap();
         let resolver = KeyResolver::with_client("main", clock.clone(), client(&server));
         let source = inbox.source("main", verifier).key_resolver(resolver);

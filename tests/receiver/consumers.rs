@@ -18,7 +18,7 @@ fn said(site: &Site, command: &str, code: i32) -> String {
 }
 
 #[track_caller]
-fn assert_says(site: &Site, command: &str, code: i32, parts: &[&str]) {
+pub(crate) fn assert_says(site: &Site, command: &str, code: i32, parts: &[&str]) {
     let text = said(site, command, code);
     assert!(parts.iter().all(|part| text.contains(part)), "{text}");
 }

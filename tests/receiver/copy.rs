@@ -11,7 +11,7 @@ async fn the_manuals_cut_over_keeps_every_event_and_key() {
     let first = receiver.send(stripe("evt_1")).await.accepted();
     let copied = old.inbox(&["copy", "--to", &address]);
     assert!(
-        copied.stdout.starts_with("Copied 1 events."),
+        copied.stdout.starts_with("Copied 1 event."),
         "{}",
         copied.stdout
     );

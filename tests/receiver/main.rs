@@ -14,6 +14,7 @@ mod identity;
 mod inline;
 mod middleware;
 mod operations;
+mod postgres;
 mod refused;
 mod reload;
 mod signatures;

@@ -1,4 +1,4 @@
-//! The deliveries of a repository's or an organisation's hook.
+//! The deliveries of the hook of a repository, an organisation or an App.
 
 use http::{Method, StatusCode};
 use serde_json::{Value, json};
@@ -74,7 +74,8 @@ fn answer(ledger: &mut Ledger, call: &Call) -> Answer {
         "deliveries",
         rest @ ..,
     ]
-    | ["orgs", "example", "hooks", "7", "deliveries", rest @ ..]) = &segments[..]
+    | ["orgs", "example", "hooks", "7", "deliveries", rest @ ..]
+    | ["app", "hook", "deliveries", rest @ ..]) = &segments[..]
     else {
         return NOT_FOUND;
     };

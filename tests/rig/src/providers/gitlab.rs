@@ -1,4 +1,4 @@
-//! The events of a project's hook.
+//! The events of a project's or a group's hook.
 
 use std::time::Duration;
 
@@ -74,7 +74,7 @@ fn answer(ledger: &mut Ledger, call: &Call) -> Answer {
     let [
         "api",
         "v4",
-        "projects",
+        "projects" | "groups",
         "42" | "example%2Fshop",
         "hooks",
         "7",

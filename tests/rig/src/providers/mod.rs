@@ -416,7 +416,12 @@ async fn serve(
         let granted = json!({ "access_token": TOKEN, "expires_in": 32_400 });
         return respond(StatusCode::OK, &granted, Vec::new());
     }
-    if call.bearer.as_deref() != Some(TOKEN) {
+    // An App signs its own tokens. `tests/sdks` checks one against its key.
+    let is_known = |token: &str| match call.path.starts_with("/app/") {
+        true => token.split('.').count() == 3,
+        false => token == TOKEN,
+    };
+    if !call.bearer.as_deref().is_some_and(is_known) {
         // Stripe does quote a part of a wrong key.
         let quoted = format!("invalid token: {}", call.bearer.unwrap_or_default());
         return stand_in.refuse(StatusCode::UNAUTHORIZED, &quoted, Vec::new());

@@ -6,6 +6,7 @@ use oncehook_inbox::{CopyReport, Inbox};
 use oncehook_support::Adjust;
 
 use super::OperatorArgs;
+use super::act::counted;
 use super::list::note;
 use crate::output;
 
@@ -59,10 +60,9 @@ impl Copy {
         if json {
             output::json(&report)?;
         } else {
-            let (events, checked, written) = (report.events, report.checked, report.written);
-            outln!(
-                "Copied {events} events. All {checked} rows were checked; this run wrote {written}."
-            )?;
+            let events = counted(report.events, "event");
+            let (checked, written) = (report.checked, report.written);
+            outln!("Copied {events}. All {checked} rows were checked; this run wrote {written}.")?;
         }
         note(next_step(&report));
         Ok(())
