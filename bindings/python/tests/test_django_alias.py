@@ -11,7 +11,7 @@ from django.conf import settings
 from django.db import connections
 
 engine = "django.db.backends.sqlite3"
-databases = {alias: {"ENGINE": engine, "NAME": f"{alias}.sqlite3"} for alias in ("default", "books")}
+databases = {name: {"ENGINE": engine, "NAME": f"{name}.db"} for name in ("default", "books")}
 settings.configure(DATABASES=databases)
 django.setup()
 
