@@ -212,7 +212,7 @@ pub(super) struct EditArgs {
     /// Set the event's type
     #[arg(long = "type", value_name = "TYPE")]
     event_type: Option<String>,
-    /// Set the event's scope, such as a tenant or an account
+    /// Set the event's scope, such as an account or a shop
     #[arg(long)]
     scope: Option<String>,
 }

@@ -87,7 +87,7 @@ pub(super) async fn erase(action: Action) -> Served {
         "Erased: the payloads of {}, {} in quarantine, {} and {}.",
         counted(count.events, "event"),
         count.quarantined.shown(),
-        counted(count.refused, "kept refusal"),
+        counted(count.refused, "refused request"),
         counted(count.answers, "kept answer"),
     );
     Ok(action.visitor.done(notice, "audit"))

@@ -88,7 +88,7 @@ impl Reverified {
 }
 
 impl Inbox {
-    /// The kept refusals, by cause. The filter's source and tenant count, and its times choose whole groups.
+    /// The refused requests, by cause. The filter's source and tenant count, and its times choose whole groups.
     pub async fn refused(&self, filter: &Filter) -> Result<RefusedRequests, Error> {
         let (query, mut groups) = (filter.query(), BTreeMap::new());
         let heaps = self.refused_heaps(query).await?;
@@ -122,7 +122,7 @@ impl Inbox {
         })
     }
 
-    /// Removes the kept refusals of `SOURCE` or `SOURCE/TENANT`, and gives their number. They can never be recovered.
+    /// Removes the refused requests of `SOURCE` or `SOURCE/TENANT`, and gives their number. They can never be recovered.
     pub async fn erase_refused(&self, source: &str, operator: &Operator) -> Result<u64, Error> {
         let heaps = self
             .refused_heaps(Filter::new().source(source).query())
@@ -226,7 +226,7 @@ impl Inbox {
 }
 
 impl Source {
-    /// Judges its kept refusals now, under the current secrets, and admits those that verify. An open inbox does so
+    /// Judges its refused requests now, under the current secrets, and admits those that verify. An open inbox does so
     /// by itself when the secrets change. The filter's tenant and times count.
     pub async fn reverify(&self, filter: &Filter) -> Result<Reverified, Error> {
         self.hear_all(filter, false).await

@@ -75,7 +75,7 @@ impl SourceBuilder {
         }
     }
 
-    /// Takes only events of these accounts, tenants or shops. List `""` to take those that name none.
+    /// Takes only events of these accounts or shops. List `""` to take those that name none.
     pub fn scopes(mut self, scopes: impl IntoIterator<Item = impl Into<String>>) -> Self {
         self.contract.scopes = Some(scopes.into_iter().map(Into::into).collect());
         self
