@@ -161,6 +161,7 @@ impl Standing {
             .run(match target.engine() {
                 Engine::Sqlite => format!(
                     "INSERT OR IGNORE INTO event_keys SELECT key, seq FROM events WHERE revision = 1 ORDER BY key;
+                     INSERT OR IGNORE INTO event_keys SELECT content_key, seq FROM events WHERE content_key NOT NULL ORDER BY 1;
                      UPDATE tally SET dealt_to = {dealt_to}, highest_deleted = {highest_event};
                      DELETE FROM main.sqlite_sequence WHERE name = 'quarantine';
                      INSERT INTO main.sqlite_sequence VALUES ('quarantine', {highest_entry});"
