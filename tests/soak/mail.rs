@@ -5,9 +5,11 @@ use std::sync::{Arc, Mutex};
 
 use axum::Router;
 use bytes::Bytes;
-use http::{HeaderMap, HeaderValue, StatusCode};
+use http::{HeaderMap, StatusCode};
 use oncehook_rig::receiver::Endpoint;
 use serde_json::Value;
+
+use crate::plan::Effect;
 
 pub(crate) struct Mail {
     pub(crate) url: String,
@@ -19,7 +21,7 @@ struct State {
     is_down: bool,
     /// Requests that came while it was down.
     turned_away: usize,
-    amounts: HashMap<HeaderValue, i64>,
+    effects: HashMap<String, Effect>,
 }
 
 impl Mail {
@@ -33,8 +35,13 @@ impl Mail {
                 return StatusCode::BAD_GATEWAY;
             }
             let event: Value = serde_json::from_slice(&body).unwrap();
-            let effect = state.amounts.entry(headers["webhook-id"].clone());
-            effect.or_insert(event["data"].as_i64().unwrap());
+            let amount = event["data"].as_i64().unwrap();
+            let tenant = headers.get("oncehook-tenant");
+            let tenant = tenant.map(|name| name.to_str().unwrap().to_owned());
+            // A clone would hold on to the connection's whole buffer.
+            let id = headers["webhook-id"].to_str().unwrap().to_owned();
+            let effect = state.effects.entry(id);
+            effect.or_insert((amount, tenant));
             StatusCode::OK
         };
         let url = Endpoint::of(Router::new().fallback(take)).await.url;
@@ -49,10 +56,7 @@ impl Mail {
         self.state.lock().unwrap().turned_away
     }
 
-    /// One for each effect, sorted.
-    pub(crate) fn amounts(&self) -> Vec<i64> {
-        let mut amounts = Vec::from_iter(self.state.lock().unwrap().amounts.values().copied());
-        amounts.sort_unstable();
-        amounts
+    pub(crate) fn effects(&self) -> Vec<Effect> {
+        Vec::from_iter(self.state.lock().unwrap().effects.values().cloned())
     }
 }

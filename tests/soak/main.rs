@@ -1,140 +1,233 @@
-//! Events from the real sender, with duplicates and conflicts, while receiver, workers and PostgreSQL are killed.
+//! Events with duplicates and conflicts, while receiver, workers and PostgreSQL are killed.
 //!
+//! Most come from the real sender, for many tenants. The rest are Stripe's, and some of those come only by catching up.
 //! There are three consumers: two write to the database, and a destination is down for the middle third of the run.
 //!
-//! `ONCEHOOK_SOAK_EVENTS` sets the length and `ONCEHOOK_SOAK_SEED` the seed. `--nocapture` shows the report.
+//! `ONCEHOOK_SOAK_EVENTS` sets the length and `ONCEHOOK_SOAK_SEED` the seed. `--nocapture` shows progress and the report.
 
 // Memory is read from /proc.
 #![cfg(target_os = "linux")]
 
+mod application;
 mod mail;
+mod plan;
 mod site;
+mod traffic;
 
-use std::collections::BTreeSet;
-use std::ops::Range;
+use std::time::{Duration, Instant};
 
 use fastrand::Rng;
-use oncehook_axum::{Draft, Inbox, Signer, State};
-use oncehook_rig::app;
-use oncehook_rig::common::{PATIENCE, eventually};
-use oncehook_rig::sender::{Api, SECRET};
-use oncehook_support::http::Client;
+use oncehook_axum::{Inbox, SourceStats, State};
+use oncehook_rig::common::eventually;
 use tokio::task::JoinSet;
 
+use crate::application::WRITERS;
+use crate::plan::{Effect, Plan, Way};
 use crate::site::{Site, Victim};
 
-const EVENTS_A_KILL_AT_MOST: i64 = 2500;
-const KILLS_AT_LEAST: i64 = 9;
-const PUBLISHERS: usize = 8;
-
-fn setting<T: std::str::FromStr>(name: &str, default: T) -> T {
-    std::env::var(name).map_or(default, |text| {
-        let number = text.parse();
-        number.unwrap_or_else(|_| panic!("{name} must be a whole number"))
-    })
-}
+const PROGRESS_EVERY: Duration = Duration::from_secs(15);
+/// Looking costs the database time too.
+const BETWEEN_LOOKS: Duration = Duration::from_millis(30);
 
 #[tokio::test(flavor = "multi_thread")]
 async fn no_event_is_lost_and_no_effect_doubled() {
-    app::play_part().await;
-    let events = setting("ONCEHOOK_SOAK_EVENTS", 360).max(KILLS_AT_LEAST);
-    let seed = setting("ONCEHOOK_SOAK_SEED", 1);
-    let kills = KILLS_AT_LEAST.max(events / EVENTS_A_KILL_AT_MOST);
-    let mut random = Rng::with_seed(seed);
-    let mut victims = Vec::from_iter(Victim::ALL.into_iter().cycle().take(kills as usize));
+    let plan = Plan::from_environment();
+    application::play_part(plan).await;
+    let mut run = Run::start("no_event_is_lost_and_no_effect_doubled", plan).await;
+    let mut random = Rng::with_seed(plan.seed);
+    let mut victims = Vec::from_iter(Victim::ALL.into_iter().cycle().take(plan.kills as usize));
     random.shuffle(&mut victims);
 
-    let mut site = Site::start("no_event_is_lost_and_no_effect_doubled", seed).await;
-    let inbox = Inbox::open(&site.database).await.unwrap();
-    let mut conflicts = BTreeSet::new();
-    let outage = kills / 3..kills * 2 / 3;
+    let outage = plan.kills / 3..plan.kills * 2 / 3;
     for (round, victim) in (0..).zip(victims) {
         if round == outage.end {
-            eventually("the outage to show", async || {
-                let stats = inbox.stats().await.ok()?.remove(0);
-                stats
-                    .consumers
-                    .iter()
-                    .find(|it| it.name == "mail")?
-                    .down_since
-            })
-            .await;
+            run.await_outage().await;
         }
-        site.mail.set_down(outage.contains(&round));
-        let amounts = events * round / kills..events * (round + 1) / kills;
-        let publishing = publish(&site.api, amounts.clone());
+        run.site.mail.set_down(outage.contains(&round));
+        let amounts = plan.round(round);
+        (run.sending).spawn(run.site.traffic.clone().publish(amounts.clone()));
         // The kill comes in the thick of the work, however slow the machine is.
-        let mark = random.i64(amounts.start..=amounts.start.midpoint(amounts.end - 1));
-        let booked = eventually("progress", async || {
-            let highest = site.number("SELECT max(amount) FROM bookings").await;
-            highest.filter(|highest| *highest >= mark)
+        let mark = random.i64(1..=(amounts.end - amounts.start) / 2);
+        let booked = run.await_bookings(amounts.start, mark).await;
+        run.send_late().await;
+        run.site.note_memory(round >= plan.kills / 2);
+        let killed_at = Instant::now();
+        run.site.kill_and_restart(victim).await;
+        run.restarting += killed_at.elapsed();
+        (run.sending).spawn(run.site.traffic.clone().contradict(booked));
+        while let Some(sent) = run.sending.try_join_next() {
+            sent.unwrap();
+        }
+        run.tell(format_args!("{} events raised", amounts.end));
+    }
+
+    run.finish_sending().await;
+    let sources = run.await_workers().await;
+    run.check(&sources).await;
+    run.report().await;
+}
+
+struct Run {
+    plan: Plan,
+    site: Site,
+    inbox: Inbox,
+    sending: JoinSet<()>,
+    began_at: Instant,
+    told_at: Instant,
+    /// The time that kills and restarts have taken.
+    restarting: Duration,
+}
+
+impl Run {
+    async fn start(test: &'static str, plan: Plan) -> Self {
+        let site = Site::start(test, plan).await;
+        let inbox = Inbox::open(&site.database).await.unwrap();
+        // A consumer starts with new events, and catching up with those after the source first ran.
+        eventually("the consumers, and a first pass", async || {
+            let sources = inbox.stats().await.ok()?;
+            let consumers = sources.iter().flat_map(|source| &source.consumers);
+            let catch_up = sources.last()?.catch_up.as_ref()?;
+            catch_up.last_good_pass.filter(|_| consumers.count() == 6)
         })
         .await;
-        site.note_memory(round >= kills / 2);
-        site.kill_and_restart(victim).await;
-        contradict(&site.app.url(), booked).await;
-        conflicts.insert(booked);
-        assert!(publishing.join_all().await.iter().all(Vec::is_empty));
+        Self {
+            sending: JoinSet::new(),
+            began_at: Instant::now(),
+            told_at: Instant::now(),
+            restarting: Duration::ZERO,
+            plan,
+            site,
+            inbox,
+        }
     }
 
-    site.api.drained().await;
-    assert!(site.api.list("/v1/dead-letters").await.is_empty());
-    let stats = eventually("the workers", async || {
-        let stats = inbox.stats().await.ok()?.remove(0);
-        let stored: u64 = stats.states.values().sum();
-        (stats.states[&State::Delivered] == stored).then_some(stats)
-    })
-    .await;
-    let delivered = stats
-        .consumers
-        .iter()
-        .map(|it| it.states[&State::Delivered]);
-    assert_eq!(Vec::from_iter(delivered), [events as u64; 3]);
-    assert_eq!(site.mail.amounts(), Vec::from_iter(0..events));
-    assert_eq!(stats.quarantined, conflicts.len() as u64);
-    for counted in [
-        "count(*) FROM bookings",
-        "count(DISTINCT amount) FROM bookings WHERE amount >= 0",
-        "count(*) FROM audits",
-        "count(DISTINCT amount) FROM audits WHERE amount >= 0",
-    ] {
-        let count = site.number(&format!("SELECT {counted}")).await;
-        assert_eq!(count, Some(events), "{counted}");
+    fn tell(&mut self, progress: std::fmt::Arguments) {
+        if self.told_at.elapsed() >= PROGRESS_EVERY {
+            self.told_at = Instant::now();
+            let (all, restarting) = (self.began_at.elapsed(), self.restarting);
+            println!("after {all:.0?}, of which {restarting:.0?} in restarts: {progress}");
+        }
     }
 
-    let conflicts = conflicts.len();
-    println!(
-        "seed {seed}: {events} events took effect once for each of 3 consumers, {conflicts} conflicts, {kills} kills"
-    );
-    println!(
-        "{} requests went to the destination while it was down",
-        site.mail.turned_away()
-    );
-    site.note_memory(true);
-    site.report_memory();
+    async fn await_outage(&self) {
+        eventually("the outage to show", async || {
+            let shops = self.inbox.stats().await.ok()?.remove(0);
+            let mail = shops.consumers.iter().find(|it| it.name == "mail");
+            mail?.down_since
+        })
+        .await;
+    }
+
+    /// Waits for `count` of the tenants' events from `first` on, and gives the amount of one.
+    async fn await_bookings(&self, first: i64, count: i64) -> i64 {
+        let booked =
+            "SELECT count(*), max(amount) FROM bookings WHERE amount >= $1 AND tenant IS NOT NULL";
+        eventually("progress", async || {
+            tokio::time::sleep(BETWEEN_LOOKS).await;
+            let row = self.site.books.query_one(booked, &[&first]).await.unwrap();
+            (row.get::<_, i64>(0) >= count).then(|| row.get(1))
+        })
+        .await
+    }
+
+    /// Has Stripe send the events that it held back, and that have been booked meanwhile.
+    async fn send_late(&mut self) {
+        let booked = "SELECT DISTINCT amount FROM bookings WHERE amount = ANY($1)";
+        let held_back = self.site.traffic.held_back();
+        for row in self.site.books.query(booked, &[&held_back]).await.unwrap() {
+            self.sending.spawn(self.site.traffic.send_late(row.get(0)));
+        }
+    }
+
+    async fn finish_sending(&mut self) {
+        std::mem::take(&mut self.sending).join_all().await;
+        eventually("catching up", async || {
+            self.send_late().await;
+            self.site.traffic.held_back().is_empty().then_some(())
+        })
+        .await;
+        std::mem::take(&mut self.sending).join_all().await;
+        self.site.traffic.drained().await;
+    }
+
+    /// Waits for as long as they make progress.
+    async fn await_workers(&mut self) -> Vec<SourceStats> {
+        let (mut done, all) = (0, 3 * self.plan.events as u64);
+        loop {
+            let what = format!("the workers, with {done} of {all} done");
+            let sources = eventually(&what, async || {
+                tokio::time::sleep(BETWEEN_LOOKS * 5).await;
+                let sources = self.inbox.stats().await.ok()?;
+                (delivered(&sources) > done).then_some(sources)
+            })
+            .await;
+            done = delivered(&sources);
+            if done >= all {
+                return sources;
+            }
+            self.tell(format_args!("{done} of {all} deliveries made"));
+        }
+    }
+
+    async fn check(&self, sources: &[SourceStats]) {
+        let stored: u64 = sources.iter().flat_map(|it| it.states.values()).sum();
+        let all = 3 * self.plan.events as u64;
+        assert_eq!((stored, delivered(sources)), (all, all), "{sources:#?}");
+        let [shops, stripe] = sources else {
+            panic!("{sources:#?}")
+        };
+        assert_eq!(shops.quarantined, self.plan.kills as u64);
+        assert_eq!(stripe.catch_up.as_ref().unwrap().lost, 0);
+
+        self.assert_each_once("mail", self.site.mail.effects());
+        for (consumer, table) in WRITERS {
+            let all = format!("SELECT amount, tenant FROM {table}");
+            let rows = self.site.books.query(&all, &[]).await.unwrap();
+            let effects = rows.iter().map(|row| (row.get(0), row.get(1)));
+            self.assert_each_once(consumer, effects.collect());
+        }
+    }
+
+    fn assert_each_once(&self, consumer: &str, mut effects: Vec<Effect>) {
+        effects.sort_unstable();
+        for (amount, effect) in (0..).zip(&effects) {
+            assert_eq!(*effect, self.plan.effect(amount), "{consumer}");
+        }
+        assert_eq!(effects.len() as i64, self.plan.events, "{consumer}");
+    }
+
+    async fn report(&mut self) {
+        let Plan {
+            events,
+            seed,
+            kills,
+            tenants,
+            ..
+        } = self.plan;
+        let time = self.began_at.elapsed();
+        println!(
+            "seed {seed}: in {time:.0?}, {events} events took effect once for each of 3 consumers, \
+             with {tenants} tenants, and {kills} each of kills, conflicts and forgeries"
+        );
+        let fetched = "SELECT amount FROM bookings WHERE origin = 'fetched'";
+        let fetched = self.site.books.query(fetched, &[]).await.unwrap();
+        for way in [Way::SentOnce, Way::Raced, Way::NeverSent, Way::SentLate] {
+            let came_so = |amount: &i64| self.plan.way(*amount) == way;
+            let raised = (0..events).filter(came_so).count();
+            let fetched = fetched.iter().map(|row| row.get(0)).filter(came_so).count();
+            println!(
+                "{way:?}: {raised} of Stripe's events, of which catching up brought {fetched}"
+            );
+            assert!(fetched == raised || matches!(way, Way::SentOnce | Way::Raced));
+        }
+        let turned_away = self.site.mail.turned_away();
+        println!("{turned_away} requests went to the destination while it was down");
+        self.site.note_memory(true);
+        self.site.report_memory();
+    }
 }
 
-fn publish(api: &Api, amounts: Range<i64>) -> JoinSet<Vec<i64>> {
-    let share = |first| amounts.clone().skip(first).step_by(PUBLISHERS);
-    let raising = |first| {
-        // They are raised from the end.
-        let mut amounts = Vec::from_iter(share(first));
-        amounts.reverse();
-        app::raise_all(api.clone(), amounts)
-    };
-    (0..PUBLISHERS).map(raising).collect()
-}
-
-/// Sends a booked event's id with another amount, which the sender would never do, until it is refused for good.
-async fn contradict(url: &str, booked: i64) {
-    let mut event = app::event(booked);
-    event["data"] = (-1).into();
-    let signer = Signer::new(app::PROVIDER, [SECRET]).unwrap();
-    let client = Client::builder().timeout(PATIENCE).build();
-    let status = eventually("the conflict's answer", async || {
-        let request = signer.sign(Draft::new(event.to_string()).with_url(url));
-        let answer = client.send(request.unwrap()).await.ok()?;
-        (answer.status != 503).then_some(answer.status)
-    });
-    assert_eq!(status.await, 409);
+/// Over all sources and consumers.
+fn delivered(sources: &[SourceStats]) -> u64 {
+    sources.iter().map(|it| it.states[&State::Delivered]).sum()
 }

@@ -2,13 +2,21 @@
 
 use std::collections::BTreeMap;
 
-use oncehook_rig::app::{self, App};
+use oncehook_axum::Clock;
+use oncehook_rig::app::App;
 use oncehook_rig::cluster::{Cluster, connect};
 use oncehook_rig::common::Process;
-use oncehook_rig::sender::{Api, spawn};
+use oncehook_rig::providers::{Kind, StandIn};
 use tempfile::TempDir;
 
+use crate::application::{MAIL_VARIABLE, STRIPE_SECRET, STRIPE_VARIABLE, TABLES};
 use crate::mail::Mail;
+use crate::plan::Plan;
+use crate::traffic::Traffic;
+
+/// Whole pages in the log mend torn writes, which no kill of a process makes. After each of the many
+/// restarts they would be most of the log.
+const POSTGRES: &str = "full_page_writes = off\nshared_buffers = 512MB\nmax_wal_size = 4GB";
 
 #[derive(Clone, Copy)]
 pub(crate) enum Victim {
@@ -22,12 +30,12 @@ impl Victim {
 }
 
 pub(crate) struct Site {
-    pub(crate) api: Api,
-    pub(crate) app: App,
+    pub(crate) traffic: Traffic,
     pub(crate) mail: Mail,
     /// Holds the inbox, the bookings and the audits.
     pub(crate) database: String,
-    books: tokio_postgres::Client,
+    pub(crate) books: tokio_postgres::Client,
+    app: App,
     sender: Process,
     receiver: Process,
     worker: Process,
@@ -40,35 +48,31 @@ pub(crate) struct Site {
 }
 
 impl Site {
-    pub(crate) async fn start(test: &'static str, seed: u64) -> Self {
-        let (cluster, folder) = (Cluster::start("", &[]), TempDir::new().unwrap());
+    pub(crate) async fn start(test: &'static str, plan: Plan) -> Self {
+        let (cluster, folder) = (Cluster::start(POSTGRES, &[]), TempDir::new().unwrap());
         let database = cluster.database();
         let books = connect(&database).await;
-        books.batch_execute(app::BOOKINGS).await.unwrap();
-        books.batch_execute(app::AUDITS).await.unwrap();
+        books.batch_execute(TABLES).await.unwrap();
         let mail = Mail::start().await;
-        let app = App::new(test, &database, &database);
-        let (sender, api) = spawn(folder.path(), &app::sender_flags(seed));
-        let receiver = app.receiver();
-        app::subscribe(&api, &app).await;
+        let stripe = StandIn::start(Kind::Stripe, STRIPE_SECRET, Clock::system()).await;
+        let app = App::new(test, &database, &database)
+            .with(MAIL_VARIABLE, &mail.url)
+            .with(STRIPE_VARIABLE, &stripe.api);
+        let (traffic, sender) = Traffic::start(plan, folder.path(), app.url(), stripe).await;
         Self {
-            worker: app.worker_of_three_consumers(&mail.url),
-            lasting_worker: app.worker_of_three_consumers(&mail.url),
+            receiver: app.receiver(),
+            worker: app.worker(),
+            lasting_worker: app.worker(),
             memory: BTreeMap::new(),
             _folder: folder,
-            api,
+            traffic,
             app,
             mail,
             database,
             books,
             sender,
-            receiver,
             cluster,
         }
-    }
-
-    pub(crate) async fn number(&self, query: &str) -> Option<i64> {
-        self.books.query_one(query, &[]).await.unwrap().get(0)
     }
 
     pub(crate) async fn kill_and_restart(&mut self, victim: Victim) {
@@ -79,7 +83,7 @@ impl Site {
             }
             Victim::Worker => {
                 self.worker.kill();
-                self.worker = self.app.worker_of_three_consumers(&self.mail.url);
+                self.worker = self.app.worker();
             }
             Victim::Postgres => {
                 self.cluster.crash();

@@ -8,8 +8,9 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::process::Command;
 use std::time::Duration;
 
-use oncehook_axum::{Event, Failure, Inbox, Queued, Source, Verifier};
-use oncehook_inbox::{Forward, effects};
+use axum::Router;
+use oncehook_axum::{Event, Failure, Inbox, Queued, Verifier, Worker};
+use oncehook_inbox::effects;
 use serde_json::{Value, json};
 
 use crate::common::Process;
@@ -19,14 +20,12 @@ pub const PROVIDER: &str = "rivane";
 /// It has no unique key, so an effect that is doubled shows.
 pub const BOOKINGS: &str =
     "CREATE TABLE bookings (amount BIGINT NOT NULL); CREATE INDEX amounts ON bookings (amount)";
-/// The same, for the consumer `audit`.
-pub const AUDITS: &str = "CREATE TABLE audits (amount BIGINT NOT NULL)";
+/// Quick, and long enough for any run of kills.
+pub const RETRY: [Duration; 100] = [Duration::from_millis(100); 100];
 
 const STORE_VARIABLE: &str = "TEST_APP_STORE";
 /// Set for a worker alone.
 const BOOKS_VARIABLE: &str = "TEST_APP_BOOKS";
-/// Set for a worker that has the consumers `audit` and `mail` too.
-const MAIL_VARIABLE: &str = "TEST_APP_MAIL";
 
 pub struct App {
     test: &'static str,
@@ -34,17 +33,25 @@ pub struct App {
     books: String,
     /// The port stays this test's while the receiver is down.
     listener: TcpListener,
+    variables: Vec<(&'static str, String)>,
 }
 
 impl App {
-    /// `test` must begin with [`play_part`]. The other two are each a file or a PostgreSQL URL.
+    /// `test` must begin with [`play_part`], or play its own [`part`]. The other two are each a file or a PostgreSQL URL.
     pub fn new(test: &'static str, store: &str, books: &str) -> Self {
         Self {
             test,
             store: store.to_owned(),
             books: books.to_owned(),
             listener: TcpListener::bind("127.0.0.1:0").unwrap(),
+            variables: Vec::new(),
         }
+    }
+
+    /// Sets an environment variable for each of its processes.
+    pub fn with(mut self, name: &'static str, value: impl ToString) -> Self {
+        self.variables.push((name, value.to_string()));
+        self
     }
 
     pub fn url(&self) -> String {
@@ -60,20 +67,11 @@ impl App {
         started(self.command().env(BOOKS_VARIABLE, &self.books))
     }
 
-    /// It also writes [`AUDITS`] beside books that are in PostgreSQL, and forwards to `mail_url`.
-    pub fn worker_of_three_consumers(&self, mail_url: &str) -> Process {
-        let mut command = self.command();
-        started(
-            command
-                .env(BOOKS_VARIABLE, &self.books)
-                .env(MAIL_VARIABLE, mail_url),
-        )
-    }
-
     fn command(&self) -> Command {
         let mut command = Command::new(env::current_exe().unwrap());
         command.args(["--exact", self.test, "--nocapture"]);
         command.env(STORE_VARIABLE, &self.store);
+        command.envs(self.variables.clone());
         command
     }
 }
@@ -84,73 +82,62 @@ fn started(command: &mut Command) -> Process {
     process
 }
 
-/// In a process that [`App`] started, this never returns.
+/// What a process that [`App`] started is to be.
+pub struct Part {
+    pub store: String,
+    /// A worker has them, and the receiver does not.
+    pub books: Option<String>,
+}
+
+/// `None` in the test's own process.
+pub fn part() -> Option<Part> {
+    Some(Part {
+        store: env::var(STORE_VARIABLE).ok()?,
+        books: env::var(BOOKS_VARIABLE).ok(),
+    })
+}
+
+/// In a process that [`App`] started, this never returns. The books are a SQLite file.
 pub async fn play_part() {
-    let Ok(store) = env::var(STORE_VARIABLE) else {
+    let Some(Part { store, books }) = part() else {
         return;
     };
     let inbox = Inbox::open(store).await.unwrap();
     let source = inbox.source("billing", Verifier::new(PROVIDER, [SECRET]).unwrap());
-    let source = source.retry([Duration::from_millis(100); 100]);
-    let source = source.build().unwrap();
-    match env::var(BOOKS_VARIABLE) {
-        Ok(books) => work(&inbox, &source, &books).await,
-        Err(_) => receive(source).await,
-    }
-    unreachable!("it runs until it is killed");
+    let source = source.retry(RETRY).build().unwrap();
+    let Some(books) = books else {
+        return receive(Router::new().route_service("/", Queued::new(source))).await;
+    };
+    let books = effects::Sqlite::open(books).await.unwrap();
+    let book = books.handler(|event, transaction| {
+        transaction.execute("INSERT INTO bookings VALUES (?)", [amount(event)?])?;
+        Ok(())
+    });
+    source.on(TYPE, move |event| lingering(book(event)));
+    work(inbox.worker().lease(Duration::from_secs(1))).await;
 }
 
-/// Listens on the socket that is its stdin.
-async fn receive(source: Source) {
+/// Listens on the socket that is its stdin, until it is killed.
+pub async fn receive(routes: Router) {
     let listener = TcpListener::from(std::io::stdin().as_fd().try_clone_to_owned().unwrap());
     listener.set_nonblocking(true).unwrap();
     let listener = tokio::net::TcpListener::from_std(listener).unwrap();
-    let app = axum::Router::new().route_service("/", Queued::new(source));
     println!("\nready");
-    axum::serve(listener, app).await.unwrap();
+    axum::serve(listener, routes).await.unwrap();
 }
 
-async fn work(inbox: &Inbox, source: &Source, books: &str) {
-    if books.starts_with("postgres://") {
-        let books = effects::Postgres::open(books).await.unwrap();
-        let writer = |insert: &'static str| {
-            let write = books.handler(move |event, transaction| {
-                Box::pin(async move {
-                    transaction.execute(insert, &[&amount(event)?]).await?;
-                    Ok(())
-                })
-            });
-            move |event| lingering(write(event))
-        };
-        source.on(TYPE, writer("INSERT INTO bookings VALUES ($1)"));
-        if let Ok(url) = env::var(MAIL_VARIABLE) {
-            source
-                .consumer("audit")
-                .on(TYPE, writer("INSERT INTO audits VALUES ($1)"));
-            source
-                .consumer("mail")
-                .forward_to(Forward::new(url))
-                .unwrap();
-        }
-    } else {
-        let books = effects::Sqlite::open(books).await.unwrap();
-        let book = books.handler(|event, transaction| {
-            transaction.execute("INSERT INTO bookings VALUES (?)", [amount(event)?])?;
-            Ok(())
-        });
-        source.on(TYPE, move |event| lingering(book(event)));
-    }
+/// Works until it is killed.
+pub async fn work(worker: Worker) {
     println!("\nready");
-    let worker = inbox.worker().lease(Duration::from_secs(1));
     worker.run_until(std::future::pending()).await;
 }
 
-fn amount(event: &Event) -> Result<Option<i64>, Failure> {
+pub fn amount(event: &Event) -> Result<Option<i64>, Failure> {
     Ok(event.json::<Value>()?["data"].as_i64())
 }
 
 /// Widens the gap between an effect and the inbox's record of it, for a kill to land in.
-async fn lingering(effect: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
+pub async fn lingering(effect: impl Future<Output = Result<(), Failure>>) -> Result<(), Failure> {
     effect.await?;
     tokio::time::sleep(Duration::from_millis(20)).await;
     Ok(())
