@@ -16,6 +16,7 @@ mod middleware;
 mod operations;
 mod postgres;
 mod refused;
+mod released;
 mod reload;
 mod signatures;
 mod tenants;

@@ -14,6 +14,8 @@ use self::superset::assert_still_shown;
 use crate::payloads::on_disk;
 
 const FORMATS: [&str; 2] = ["1", "2"];
+/// Of format 1, written by the first release's own `oncehook sender`.
+const RELEASED: &str = "released";
 /// Known only while a store is written, so that opening one dials none of its old ports.
 const HOST: &str = "kept.test";
 
@@ -44,9 +46,9 @@ async fn open(format: &str, file: &str) -> Rig {
     Rig::start_in(folder, settings).await
 }
 
-async fn fill(rig: &Rig) {
+async fn fill(rig: &Api, host: &str) {
     let subscribe = async |status, event_type| {
-        let url = Hook::answering(status).await.url.replace("127.0.0.1", HOST);
+        let url = Hook::answering(status).await.url.replace("127.0.0.1", host);
         rig.subscribe_to(&url, &[event_type]).await
     };
     let raise = async |id: &str, event_type: &str, status: &str| {
@@ -75,7 +77,7 @@ async fn fill(rig: &Rig) {
     let disabled = subscribe(200, "unwanted").await;
     let status = json!({"status": "DISABLED"});
     rig.update(&disabled, status).await.is(200);
-    rig.register(&format!("http://{HOST}/unverified"), &["taken"])
+    rig.register(&format!("http://{host}/unverified"), &["taken"])
         .await;
 }
 
@@ -155,10 +157,10 @@ async fn the_hashes_of_secrets_in_format_1_are_neither_shown_nor_kept() {
 
 #[tokio::test]
 async fn each_format_opens_whole_and_carries_on() {
-    for format in FORMATS {
+    for format in FORMATS.into_iter().chain([RELEASED]) {
         let rig = open(format, "sender.sqlite").await;
         let (mut then, mut now) = (shown_then(format), show(&rig).await);
-        if format == "1" {
+        if matches!(format, "1" | RELEASED) {
             number_secrets(&mut then, &mut Vec::new());
             number_secrets(&mut now, &mut Vec::new());
         }
@@ -219,7 +221,7 @@ async fn write_the_newest_format() {
     std::fs::create_dir(kept(format, "")).expect("a kept store is never written again");
     write_a_crashed_store(&kept(format, "crashed.sqlite")).await;
     let rig = Rig::start(settings_for_writing).await;
-    fill(&rig).await;
+    fill(&rig, HOST).await;
     std::fs::write(
         kept(format, "sender.json"),
         format!("{:#}\n", show(&rig).await),
@@ -231,4 +233,29 @@ async fn write_the_newest_format() {
         kept(format, "sender.sqlite"),
     )
     .unwrap();
+}
+
+#[tokio::test]
+#[ignore = "it was run once, with ONCEHOOK_RELEASED naming the released binary"]
+async fn write_with_the_released_binary() {
+    let binary = std::env::var_os("ONCEHOOK_RELEASED").expect("name the released binary");
+    std::fs::create_dir(kept(RELEASED, "")).expect("a kept store is never written again");
+    let flags = "--policy bitzorcas --retry 100y --keep-attempts 100y --redelivery-window 100y --circuit-limit 2 \
+        --tokens tokens.toml";
+    let folder = TempDir::new().unwrap();
+    let tokens = "[tokens.admin]\norg = 'org_a'\nrole = 'admin'\ntoken.value = 'admin'";
+    std::fs::write(folder.path().join("tokens.toml"), tokens).unwrap();
+    let mut process = Process::spawn(
+        std::process::Command::new(binary)
+            .args(command(folder.path(), flags).get_args())
+            .env("ONCEHOOK_SENDER_KEY", "0f".repeat(32))
+            .current_dir(&folder),
+    );
+    let api = Api::new(process.url(), "admin");
+    fill(&api, "localhost").await;
+    let shown = format!("{:#}\n", show(&api).await);
+    std::fs::write(kept(RELEASED, "sender.json"), shown).unwrap();
+    assert!(process.terminate().success());
+    let store = folder.path().join("sender.db");
+    std::fs::copy(store, kept(RELEASED, "sender.sqlite")).unwrap();
 }
