@@ -1,5 +1,7 @@
 //! Stores that each format's first release wrote, in `tests/kept`, open whole and carry on.
 
+mod format_2;
+
 use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::time::{Duration, SystemTime};
@@ -14,7 +16,9 @@ use crate::cluster::Cluster;
 use crate::superset::assert_still_shown;
 use crate::world::*;
 
-const FORMATS: [&str; 1] = ["1"];
+const FORMATS: [&str; 2] = ["1", "2"];
+/// What follows the name of a SQLite inbox in those of its files. Format 1 has only the first.
+const SQLITE_SUFFIXES: [&str; 2] = ["", "-refused"];
 
 pub(crate) fn kept(format: &str, file: &str) -> PathBuf {
     let tests = Path::new(env!("CARGO_MANIFEST_DIR")).join("tests");
@@ -147,9 +151,13 @@ pub(crate) async fn show(world: &World) -> Value {
     };
     let (mut events, mut quarantine) = (Vec::new(), Vec::new());
     for event in world.events().await {
-        let detail = inbox.show(&event.source, &event.event_id).await.unwrap();
+        let source = match &event.tenant {
+            Some(tenant) => format!("{}/{tenant}", event.source),
+            None => event.source,
+        };
+        let detail = inbox.show(&source, &event.event_id).await.unwrap();
         let history = &detail.revisions[event.revision as usize - 1];
-        let item = Item::revision(event.source, event.event_id, event.revision);
+        let item = Item::revision(source, event.event_id, event.revision);
         events.push(json!({"history": history, "payload": payload(item).await}));
     }
     for entry in world.quarantine().await {
@@ -164,11 +172,45 @@ pub(crate) async fn show(world: &World) -> Value {
     })
 }
 
-async fn opens_whole_and_carries_on(backend: Backend, shown: &Path) {
+async fn show_all(world: &World, format: &str) -> Value {
+    let mut shown = show(world).await;
+    if format != "1" {
+        shown["format_2"] = format_2::show(world).await;
+    }
+    shown
+}
+
+async fn restored_sqlite(format: &str) -> Backend {
+    let backend = Backend::sqlite().await;
+    for suffix in SQLITE_SUFFIXES {
+        let file = kept(format, &format!("inbox.sqlite{suffix}"));
+        if file.exists() {
+            std::fs::copy(file, backend.address.clone() + suffix).unwrap();
+        }
+    }
+    backend
+}
+
+async fn restored_postgres(format: &str) -> Backend {
+    let backend = Backend::postgres().await;
+    let dump = std::fs::read_to_string(kept(format, "inbox.sql")).unwrap();
+    Cluster::shared().restore(&backend.address, &dump);
+    backend
+}
+
+async fn opened(backend: Backend) -> World {
     let world = World::new(backend).await;
     world.clock.set(written_at());
-    let then = serde_json::from_slice(&std::fs::read(shown).unwrap()).unwrap();
-    assert_still_shown(&then, &show(&world).await, "");
+    world
+}
+
+async fn opens_whole_and_carries_on(backend: Backend, format: &str, shown: &str) {
+    let world = opened(backend).await;
+    let then = serde_json::from_slice(&std::fs::read(kept(format, shown)).unwrap()).unwrap();
+    assert_still_shown(&then, &show_all(&world, format).await, "");
+    if format != "1" {
+        format_2::carries_on(&world).await;
+    }
     carries_on(world).await;
 }
 
@@ -242,19 +284,14 @@ pub(crate) async fn carries_on(world: World) {
 #[tokio::test]
 async fn each_sqlite_format_opens_whole_and_carries_on() {
     for format in FORMATS {
-        let backend = Backend::sqlite().await;
-        std::fs::copy(kept(format, "inbox.sqlite"), &backend.address).unwrap();
-        opens_whole_and_carries_on(backend, &kept(format, "sqlite.json")).await;
+        opens_whole_and_carries_on(restored_sqlite(format).await, format, "sqlite.json").await;
     }
 }
 
 #[tokio::test]
 async fn each_postgres_format_opens_whole_and_carries_on() {
     for format in FORMATS {
-        let backend = Backend::postgres().await;
-        let dump = std::fs::read_to_string(kept(format, "inbox.sql")).unwrap();
-        Cluster::shared().restore(&backend.address, &dump);
-        opens_whole_and_carries_on(backend, &kept(format, "postgres.json")).await;
+        opens_whole_and_carries_on(restored_postgres(format).await, format, "postgres.json").await;
     }
 }
 
@@ -263,16 +300,27 @@ async fn each_postgres_format_opens_whole_and_carries_on() {
 async fn write_the_newest_format() {
     let format = FORMATS[FORMATS.len() - 1];
     std::fs::create_dir(kept(format, "")).expect("a kept store is never written again");
-    let written = async |backend, shown| {
+    let written = async |backend| {
         let world = World::new(backend).await;
         fill(&world).await;
-        std::fs::write(kept(format, shown), format!("{:#}\n", show(&world).await)).unwrap();
+        format_2::fill(&world).await;
         world.inbox.close().await;
         world.backend
     };
-    let sqlite = written(Backend::sqlite().await, "sqlite.json").await;
-    std::fs::copy(&sqlite.address, kept(format, "inbox.sqlite")).unwrap();
-    let postgres = written(Backend::postgres().await, "postgres.json").await;
+    let sqlite = written(Backend::sqlite().await).await;
+    for suffix in SQLITE_SUFFIXES {
+        let file = kept(format, &format!("inbox.sqlite{suffix}"));
+        std::fs::copy(sqlite.address.clone() + suffix, file).unwrap();
+    }
+    let postgres = written(Backend::postgres().await).await;
     let dump = Cluster::shared().dump(&postgres.address);
     std::fs::write(kept(format, "inbox.sql"), dump).unwrap();
+
+    // Only now, since looking finishes the chores that a store should be kept with.
+    for (backend, file) in [(sqlite, "sqlite.json"), (postgres, "postgres.json")] {
+        let world = opened(backend).await;
+        let shown = show_all(&world, format).await;
+        std::fs::write(kept(format, file), format!("{shown:#}\n")).unwrap();
+        world.close().await;
+    }
 }
