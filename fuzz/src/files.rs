@@ -1,12 +1,22 @@
-//! Reads an input as a file of fixtures.
+//! Inputs as files, and as files of fixtures.
 
 use std::fs;
+use std::path::PathBuf;
 use std::sync::LazyLock;
 
 use oncehook_sender::fixture::{Fixture, FixtureError, Fixtures};
 use tempfile::TempDir;
 
 static FOLDER: LazyLock<TempDir> = LazyLock::new(|| TempDir::new().unwrap());
+
+/// Writes the process's one file, which is named `input`.
+pub fn as_file(bytes: &[u8]) -> PathBuf {
+    let path = FOLDER.path().join("input");
+    // Some file systems sync a file that is written over.
+    drop(fs::remove_file(&path));
+    fs::write(&path, bytes).unwrap();
+    path
+}
 
 /// Whether `bytes` could spell `body_file`, and so have us open a path that the fuzzer made up.
 pub fn may_name_a_file(bytes: &[u8]) -> bool {
@@ -18,10 +28,7 @@ pub fn may_name_a_file(bytes: &[u8]) -> bool {
 
 /// The fixtures in `bytes`. An error must name one of its lines, and be safe to print.
 pub fn read(bytes: &[u8]) -> Result<Vec<Fixture>, FixtureError> {
-    let path = FOLDER.path().join("input");
-    fs::write(&path, bytes).unwrap();
-    let fixtures: Result<Vec<_>, _> = Fixtures::open([&path]).unwrap().collect();
-    fs::remove_file(&path).unwrap();
+    let fixtures: Result<Vec<_>, _> = Fixtures::open([as_file(bytes)]).unwrap().collect();
     fixtures.inspect_err(|error| {
         let lines = bytes.split(|&byte| byte == b'\n').count();
         let line = error.place().line().unwrap() as usize;

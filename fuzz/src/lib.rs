@@ -6,6 +6,13 @@ pub mod json;
 
 use std::fs;
 use std::path::Path;
+use std::sync::LazyLock;
+
+use tokio::runtime::{Builder, Runtime};
+
+/// On the fuzzer's own thread.
+pub static RUNTIME: LazyLock<Runtime> =
+    LazyLock::new(|| Builder::new_current_thread().enable_all().build().unwrap());
 
 /// Writes a target's first inputs where `cargo fuzz run` looks for its corpus.
 pub fn seed(target: &str, inputs: impl IntoIterator<Item = Vec<u8>>) {
