@@ -13,7 +13,8 @@ use oncehook_rig::common::eventually;
 use oncehook_rig::providers::{Kind, StandIn};
 use oncehook_rig::receiver::{Endpoint, HOOK, OTHER_SECRET, SECRET, Server, Site};
 
-const EVENTS: u64 = 10_000;
+/// Enough that each trouble leaves a gap of several pages.
+const EVENTS: u64 = 2_200;
 
 /// The application books an event once for each idempotency key, as the manual tells it to.
 type Ledger = Arc<Mutex<BTreeMap<String, u64>>>;
@@ -61,27 +62,27 @@ async fn story<Outage>(store: &str, take_away: impl Fn() -> Outage, bring_back: 
     };
 
     let mut server = start(SECRET);
-    send(&github, 0..3_000, 32).await;
+    send(&github, 0..400, 32).await;
     // Killed with requests and forwards under way, and gone for the rest of these.
     let kill = async {
-        send(&github, 3_000..3_100, 16).await;
+        send(&github, 400..500, 16).await;
         server.process.kill();
     };
-    tokio::join!(kill, send(&github, 3_100..3_800, 16));
+    tokio::join!(kill, send(&github, 500..1_000, 16));
 
     let mut server = start(SECRET);
-    send(&github, 3_800..6_000, 32).await;
+    send(&github, 1_000..1_300, 32).await;
     let outage = take_away();
-    send(&github, 6_000..6_200, 200).await;
+    send(&github, 1_300..1_500, 200).await;
     bring_back(outage);
-    send(&github, 6_200..8_000, 32).await;
+    send(&github, 1_500..1_700, 32).await;
 
     assert!(server.process.terminate().success());
     let server = start("a secret from the wrong environment");
-    send(&github, 8_000..9_000, 32).await;
+    send(&github, 1_700..2_000, 32).await;
     // The server notices the file by itself, so some of the rest are refused too.
     site.write("secret", SECRET);
-    send(&github, 9_000..EVENTS, 32).await;
+    send(&github, 2_000..EVENTS, 32).await;
 
     let booked = || BTreeSet::from_iter(ledger.lock().unwrap().values().copied()).len() as u64;
     while let so_far @ ..EVENTS = booked() {

@@ -3,9 +3,10 @@
 // Memory is read from /proc.
 #![cfg(target_os = "linux")]
 
+// Tests start in order of name, so this one does its waiting beside the others.
+mod application;
 mod bodies;
 mod connections;
 mod forgeries;
 mod siege;
 mod signed_bodies;
-mod slow_application;

@@ -8,7 +8,7 @@ use oncehook_rig::receiver::{Endpoint, Site, stripe};
 
 /// It only waits, so it needs no turn of its own.
 #[tokio::test]
-async fn it_has_as_long_as_the_workers_timeout() {
+async fn a_slow_one_has_as_long_as_the_workers_timeout() {
     let slow = async || tokio::time::sleep(Duration::from_secs(31)).await;
     let application = Endpoint::of(Router::new().fallback(slow)).await;
     let settings = format!(
