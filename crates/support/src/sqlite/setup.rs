@@ -18,14 +18,19 @@ pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// Far shorter than SQLite's own back-off, under which a busy process starves the others.
 const LOCK_POLL: Duration = Duration::from_micros(300);
 
-/// A larger cache or rarer checkpoints gain no speed, and lengthen the slowest answers.
+/// The page size is that of a new file: with half of it a large body costs more, and with twice it a lone commit does.
+/// A larger cache gains no speed.
 const WRITER_SETTINGS: &str = "
+    PRAGMA page_size = 8192;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
     PRAGMA cache_size = -4096;
     PRAGMA journal_size_limit = 67108864;";
+
+/// Rarer checkpoints gain no speed, and lengthen the slowest answers.
+const CHECKPOINT_BYTES: u32 = 4 << 20;
 
 const DISPENSABLE_SETTINGS: &str = "
     PRAGMA synchronous = NORMAL;
@@ -72,6 +77,8 @@ pub(super) fn writer(path: &Path, format: &Format) -> Result<Connection, StoreEr
         connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
     }
     switch_to_wal(&connection)?;
+    let page: u32 = connection.query_row("PRAGMA page_size", [], |row| row.get(0))?;
+    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_BYTES / page)?;
     // This read also makes the log of a file that had none, such as a restored backup.
     if version(&connection, format)? < format.migrations.len() {
         migrate(&mut connection, format)?;
