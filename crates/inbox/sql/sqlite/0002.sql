@@ -98,8 +98,10 @@ DROP TABLE events_1;
 -- Step: indexing the events
 
 CREATE UNIQUE INDEX events_revised ON events (key, revision) WHERE revision > 1;
-CREATE UNIQUE INDEX events_by_content ON events (content_key, content_rank) WHERE content_key IS NOT NULL;
 CREATE INDEX events_by_twin ON events (twin_of) WHERE twin_of IS NOT NULL;
+
+-- Content keys are filed as the events' own keys are, in place of an index.
+INSERT OR IGNORE INTO event_keys SELECT content_key, seq FROM events WHERE content_key NOT NULL ORDER BY 1;
 
 -- Step: rewriting the attempts
 
@@ -208,6 +210,7 @@ CREATE TABLE audit_events (
 CREATE TRIGGER event_deleted AFTER DELETE ON events BEGIN
     DELETE FROM index_entries WHERE event = old.seq;
     DELETE FROM event_keys WHERE key = old.key AND seq = old.seq;
+    DELETE FROM event_keys WHERE key = old.content_key AND seq = old.seq;
     DELETE FROM payloads WHERE event = old.seq;
     DELETE FROM work WHERE event = old.seq;
     DELETE FROM attempts WHERE event = old.seq;

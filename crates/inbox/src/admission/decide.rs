@@ -39,6 +39,26 @@ pub(crate) struct Run {
     pub(crate) resumes: Option<Stored>,
 }
 
+/// Plans as if nothing were stored under the request's keys.
+///
+/// The usual repeat is an answered event's id with its very bytes and labels, for which [`decide`] would
+/// note the delivery and give that answer. The store may do so at once, which saves a read and a second write.
+pub(super) fn guess(
+    policy: &Policy,
+    arrival: &Arrival,
+    mount: &Mount,
+) -> (Verdict, Option<Writes>) {
+    let (verdict, mut writes) = decide(policy, arrival, &Known::default(), mount);
+    if let ([item], Some(writes)) = (&arrival.items[..], &mut writes)
+        && writes.lone_event().is_some()
+    {
+        writes.events[0].or_repeat = item.spare_id.is_none()
+            && item.candidate.content.unsigned_query().is_none()
+            && !arrival.is_costly;
+    }
+    (verdict, writes)
+}
+
 /// With no writes, the verdict stands as it is.
 pub(super) fn decide(
     policy: &Policy,
@@ -291,6 +311,7 @@ impl<'p> Plan<'p> {
                 true => Start::Ignored(self.arrival.accept.clone()),
                 false => Start::Queued(None),
             },
+            or_repeat: false,
         });
     }
 
@@ -399,16 +420,9 @@ impl<'p> Plan<'p> {
             .iter()
             .filter(|(stored, _)| seen.insert(stored.seq))
         {
-            let Envelope {
-                delivery_id,
-                correlation_id,
-                ..
-            } = candidate.envelope.clone();
-            writes.repeats.push(Repeat {
-                seq: stored.seq,
-                delivery_id,
-                correlation_id,
-            });
+            writes
+                .repeats
+                .push(Repeat::of(stored.seq, &candidate.envelope));
             let is_ours_to_run = stored.inline || runs_here && stored.state == State::Accepted;
             if arrival.origin == Origin::Recovered || !(stored.is_unanswered() && is_ours_to_run) {
                 continue;

@@ -45,13 +45,20 @@ pub(crate) struct Admission {
     pub(crate) at: Millis,
 }
 
-impl From<Outcome> for Admission {
-    fn from(outcome: Outcome) -> Self {
+/// With no new event.
+impl From<Verdict> for Admission {
+    fn from(verdict: Verdict) -> Self {
         Self {
-            verdict: Verdict::Refuse(outcome.into()),
+            verdict,
             seqs: Vec::new(),
             at: 0,
         }
+    }
+}
+
+impl From<Outcome> for Admission {
+    fn from(outcome: Outcome) -> Self {
+        Verdict::Refuse(outcome.into()).into()
     }
 }
 
@@ -80,7 +87,7 @@ async fn settle(source: &Source, arrival: Arrival, mount: Mount) -> Result<Admis
         let (verdict, writes) = if look_first {
             look_and_decide(source, &arrival, &mount).await?
         } else {
-            decide::decide(source.policy(), &arrival, &Known::default(), &mount)
+            decide::guess(source.policy(), &arrival, &mount)
         };
         look_first = true;
         let Some(writes) = writes else {
@@ -88,13 +95,7 @@ async fn settle(source: &Source, arrival: Arrival, mount: Mount) -> Result<Admis
                 Verdict::Refuse(refusal)
                     if refusal.outcome == Outcome::InProgress
                         && started.elapsed() < source.policy().inline_wait => {}
-                verdict => {
-                    return Ok(Admission {
-                        verdict,
-                        seqs: Vec::new(),
-                        at: 0,
-                    });
-                }
+                verdict => return Ok(verdict.into()),
             }
             tokio::time::sleep(poll).await;
             poll = LONGEST_POLL.min(poll * 2);
@@ -107,6 +108,16 @@ async fn settle(source: &Source, arrival: Arrival, mount: Mount) -> Result<Admis
                     source.inbox().wake_workers();
                 }
                 return Ok(Admission { verdict, seqs, at });
+            }
+            Admitted::Repeated {
+                answer,
+                correlation_id,
+            } => {
+                return Ok(Verdict::Repeat {
+                    answer,
+                    correlation_id,
+                }
+                .into());
             }
             Admitted::Clash => clashes += 1,
             Admitted::QuarantineFull => {

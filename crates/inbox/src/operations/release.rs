@@ -51,6 +51,7 @@ impl Inbox {
                     .or_else(|| twins.first().map(|oldest| oldest.envelope.id.clone()))
                     .filter(|id| *id != record.event_id),
                 start: Start::Queued(None),
+                or_repeat: false,
             };
 
             let result = if admitted_as.is_some() {

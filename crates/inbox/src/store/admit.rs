@@ -77,6 +77,14 @@ pub(crate) struct Writes {
 }
 
 impl Writes {
+    /// The one event, where there is nothing else to write, as in nearly every request.
+    pub(crate) fn lone_event(&self) -> Option<&NewEvent> {
+        let others =
+            self.marks.len() + self.repeats.len() + self.takeovers.len() + self.quarantine.len();
+        let is_lone = self.events.len() == 1 && others == 0 && self.release.is_none();
+        self.events.first().filter(|_| is_lone)
+    }
+
     /// The memory that these hold while they are queued.
     pub(crate) fn bytes(&self) -> usize {
         let events = self.events.iter().map(|event| &event.candidate);
@@ -92,6 +100,9 @@ pub(crate) struct NewEvent {
     pub(crate) content_rank: u32,
     pub(crate) twin_of: Option<String>,
     pub(crate) start: Start,
+    /// Where revision 1 of its key has an answer, and this very body, query, type, scope and version, a store
+    /// may note a repeat of that in place of a clash. Only a [lone event](Writes::lone_event) has this set.
+    pub(crate) or_repeat: bool,
 }
 
 /// Who is to run an event for `default`. Any other consumer is dealt it by a survey.
@@ -103,6 +114,23 @@ pub(crate) enum Start {
     Inline(Lease),
     /// Nobody.
     Ignored(Answer),
+}
+
+impl Start {
+    pub(crate) fn answer(&self) -> Option<&Answer> {
+        match self {
+            Self::Queued(answer) => answer.as_ref(),
+            Self::Inline(_) => None,
+            Self::Ignored(answer) => Some(answer),
+        }
+    }
+
+    pub(crate) fn lease(&self) -> Option<&Lease> {
+        match self {
+            Self::Inline(lease) => Some(lease),
+            Self::Queued(_) | Self::Ignored(_) => None,
+        }
+    }
 }
 
 /// A delivery id or a spent signature, and a fingerprint of what it came with.
@@ -122,6 +150,15 @@ pub(crate) struct Repeat {
 
 impl Repeat {
     pub(crate) const KEPT: i64 = 20;
+
+    /// `delivery` brought the event at `seq` again.
+    pub(crate) fn of(seq: Seq, delivery: &Envelope) -> Self {
+        Self {
+            seq,
+            delivery_id: delivery.delivery_id.clone(),
+            correlation_id: delivery.correlation_id.clone(),
+        }
+    }
 }
 
 /// Starts an unanswered event again, if it still has this state and count of attempts and holds no
@@ -177,6 +214,11 @@ pub(crate) enum Admitted {
     Committed {
         seqs: Vec<Seq>,
         at: Millis,
+    },
+    /// As [`NewEvent::or_repeat`] allowed, with what the stored event was answered.
+    Repeated {
+        answer: Answer,
+        correlation_id: String,
     },
     Clash,
     /// An entry that may not be dropped has no room.

@@ -26,6 +26,7 @@ on_every_store!(
     a_batch_is_an_event_for_each_item,
     a_batchs_good_items_are_stored_beside_a_refused_one,
     copies_at_once_on_two_nodes_are_one_event,
+    repeats_and_conflicts_in_one_commit_each_get_their_own_answer,
     twins_at_once_on_two_nodes_are_one_event,
     overlapping_batches_on_two_nodes_store_each_item_once,
     odd_text_fails_neither_a_batch_nor_a_worker,
@@ -427,6 +428,40 @@ async fn copies_at_once_on_two_nodes_are_one_event(world: &World) {
             .all(|reply| answer(reply) == answer(&replies[0]))
     );
     assert_eq!(world.ids().await, ["evt_1"]);
+}
+
+async fn repeats_and_conflicts_in_one_commit_each_get_their_own_answer(world: &World) {
+    let shop = Endpoint::new(&world.another_node().await, SHOP, "stripe", |source| source);
+    let firsts = [
+        shop.deliver(paid("a", 1)).await,
+        shop.deliver(paid("b", 1)).await,
+    ];
+    let round = |number| {
+        [
+            paid("a", 1),
+            paid("b", 2),
+            paid(&format!("new{number}"), 1),
+            paid("b", 1),
+        ]
+    };
+    let replies = race(world, "stripe", (0..29).flat_map(round)).await;
+    for round in replies.chunks(4) {
+        let outcomes = Vec::from_iter(round.iter().map(Reply::outcome));
+        assert_eq!(outcomes, [Duplicate, Conflict, Accepted, Duplicate]);
+        assert_eq!(
+            [&round[0], &round[3]].map(answer),
+            firsts.each_ref().map(answer)
+        );
+    }
+    for id in ["a", "b"] {
+        let deliveries = world.history(id).await.deliveries;
+        assert!(
+            deliveries
+                .iter()
+                .map(|it| it.number)
+                .eq((1..=20).chain([30]))
+        );
+    }
 }
 
 async fn twins_at_once_on_two_nodes_are_one_event(world: &World) {

@@ -111,12 +111,24 @@ async fn pruned_space_is_used_again() {
 }
 
 #[tokio::test]
-async fn ids_are_known_before_and_after_their_keys_are_filed() {
+async fn ids_and_signed_bytes_are_known_before_and_after_their_keys_are_filed() {
     let world = World::new(Backend::sqlite().await).await;
     let node = async || Endpoint::new(&world.another_node().await, SHOP, "line", |source| source);
     let (writers, idle) = ([node().await, node().await], node().await);
     let ids: Vec<String> = (0..80_000).map(|id| id.to_string()).collect();
     let items: Vec<(&str, &str)> = ids.iter().map(|id| (&id[..], "")).collect();
+    let github = async || {
+        Endpoint::new(&world.another_node().await, "code", "github", |source| {
+            source
+        })
+    };
+    let push = |id: &str, bytes: u32| {
+        body(json!({"ref": bytes}))
+            .with_event_id(id)
+            .with_event_type("push")
+    };
+    let code = github().await;
+    code.accept([push("filed", 1)]).await;
     idle.accept([batch(&items[..100])]).await;
     // A batch that ends with a repeat has its first try undone, and its places given out again.
     for (number, new) in items[100..].chunks(7_990).enumerate() {
@@ -132,6 +144,15 @@ async fn ids_are_known_before_and_after_their_keys_are_filed() {
             assert_eq!(endpoint.send(batch(&[item])).await, Outcome::Duplicate);
         }
     }
+    code.accept([push("unfiled", 2)]).await;
+    for endpoint in [&code, &github().await] {
+        for bytes in [1, 2] {
+            assert_eq!(
+                endpoint.send(push("replay", bytes)).await,
+                Outcome::Duplicate
+            );
+        }
+    }
     let file = rusqlite::Connection::open(&world.backend.address).unwrap();
     let unfiled = "SELECT count(*), max(filed.seq), min(seq) FILTER (WHERE filed.seq IS NULL)
                    FROM events LEFT JOIN event_keys filed USING (key, seq)";
@@ -140,7 +161,7 @@ async fn ids_are_known_before_and_after_their_keys_are_filed() {
             Ok([row.get(0)?, row.get(1)?, row.get(2)?])
         })
         .unwrap();
-    assert!(events == 80_000 && newest_filed > 79_000 && oldest_unfiled > 80_000 - 65_536);
+    assert!(events == 80_002 && newest_filed > 79_000 && oldest_unfiled > 80_002 - 65_536);
 }
 
 #[tokio::test]

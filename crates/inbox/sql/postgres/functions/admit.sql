@@ -96,7 +96,10 @@ BEGIN
         LOOP
             clashed[_request] := true;
         END LOOP;
-        PERFORM add_repeats(at, _repeats, clashed);
+        PERFORM add_repeats(at, _repeats.kept, array_agg(seq), array_agg(delivery_id), array_agg(correlation_id)) FROM (
+            SELECT unnest(_repeats.request) AS request, unnest(_repeats.seq) AS seq, unnest(_repeats.delivery_id) AS delivery_id,
+                   unnest(_repeats.correlation_id) AS correlation_id
+        ) r WHERE NOT clashed[request];
     END IF;
 
     -- Nobody else has seen what a request wrote before it clashed.
@@ -132,23 +135,25 @@ BEGIN
     END IF;
 END $$;
 
--- The events are locked.
-CREATE FUNCTION add_repeats(_now bigint, _new new_repeats, _clashed boolean[]) RETURNS void LANGUAGE plpgsql AS $$
+-- Keeps each event's first `_kept` deliveries and its latest. The events are locked.
+CREATE FUNCTION add_repeats(_now bigint, _kept bigint, _seqs bigint[], _delivery_ids bytea[], _correlation_ids bytea[])
+RETURNS void LANGUAGE plpgsql STRICT AS $$
 DECLARE
-    _repeat record;
-    _latest bigint;
+    _busy bigint[];
 BEGIN
-    FOR _repeat IN
-        SELECT unnest(_new.request) AS request, unnest(_new.seq) AS seq, unnest(_new.delivery_id) AS delivery_id,
-               unnest(_new.correlation_id) AS correlation_id
-    LOOP
-        CONTINUE WHEN _clashed[_repeat.request];
-        SELECT coalesce(max(number), 1) INTO _latest FROM repeats WHERE event = _repeat.seq;
-        IF _latest > _new.kept THEN
-            DELETE FROM repeats WHERE event = _repeat.seq AND number = _latest;
-        END IF;
-        INSERT INTO repeats VALUES (_repeat.seq, _latest + 1, _now, _repeat.delivery_id, _repeat.correlation_id);
-    END LOOP;
+    WITH added AS (
+        INSERT INTO repeats
+        SELECT seq, row_number() OVER (PARTITION BY seq)
+                   + coalesce((SELECT number FROM repeats WHERE event = seq ORDER BY number DESC LIMIT 1), 1),
+               _now, delivery_id, correlation_id
+        FROM (SELECT unnest(_seqs) AS seq, unnest(_delivery_ids) AS delivery_id, unnest(_correlation_ids) AS correlation_id) r
+        RETURNING event, number
+    )
+    SELECT array_agg(event) INTO _busy FROM added WHERE number > _kept + 1;
+    IF _busy IS NOT NULL THEN
+        DELETE FROM repeats r WHERE event = ANY (_busy) AND number > _kept
+            AND number < (SELECT number FROM repeats WHERE event = r.event ORDER BY number DESC LIMIT 1);
+    END IF;
 END $$;
 
 -- False if an event has changed.

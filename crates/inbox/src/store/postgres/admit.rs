@@ -14,7 +14,7 @@ use crate::store::*;
 
 /// How much care a request's writes need.
 pub(super) enum Shape {
-    /// One new event and nothing else, as nearly every request has.
+    /// One new event for the workers and nothing else, as nearly every request has.
     Plain,
     /// Events, marks and repeats. These may wait for a lock, which must not hold up the plain ones.
     Compound,
@@ -22,12 +22,61 @@ pub(super) enum Shape {
 }
 
 pub(super) fn shape(writes: &Writes) -> Shape {
-    if !(writes.takeovers.is_empty() && writes.quarantine.is_empty() && writes.release.is_none()) {
-        Shape::Alone
-    } else if writes.events.len() == 1 && writes.marks.is_empty() && writes.repeats.is_empty() {
+    let is_plain = |event: &NewEvent| {
+        matches!(event.start, Start::Queued(_))
+            && (event.revision, event.content_rank) == (1, 0)
+            && event.twin_of.is_none()
+    };
+    if writes.lone_event().is_some_and(is_plain) {
         Shape::Plain
-    } else {
+    } else if writes.takeovers.is_empty()
+        && writes.quarantine.is_empty()
+        && writes.release.is_none()
+    {
         Shape::Compound
+    } else {
+        Shape::Alone
+    }
+}
+
+/// One call stores the events of many plain requests, and notes those that are exact repeats.
+pub(super) struct PlainAdmissions;
+
+impl Batched for PlainAdmissions {
+    type Job = Writes;
+    type Output = Admitted;
+
+    async fn write(&self, database: &Database, jobs: &[Writes]) -> Result<Option<Vec<Admitted>>> {
+        let rows = by_key(jobs);
+        let call = (database.timed("admit_plain").arg(Repeat::KEPT))
+            .column(&rows, |(_, place, _)| place)
+            .column(&rows, |(.., event)| event.or_repeat)
+            .column(&rows, |(request, ..)| &*jobs[request.0 - 1].source);
+        let events = || rows.iter().map(|(.., event)| event);
+        let call = candidate_columns(call, &Vec::from_iter(events().map(|it| &*it.candidate)));
+        let call = answer_columns(call, &Vec::from_iter(events().map(|it| it.start.answer())));
+
+        let rows = database.run(call).await?;
+        let whole = only(&rows)?;
+        let (at, added): (Millis, Vec<Seq>) = (whole.get("at")?, whole.get("added")?);
+        let admitted = |seq| match added.len() == jobs.len() || added.contains(&seq) {
+            true => Admitted::Committed {
+                seqs: vec![seq],
+                at,
+            },
+            false => Admitted::Clash,
+        };
+        let mut admitted = Vec::from_iter(whole.get::<Vec<Seq>>("seqs")?.into_iter().map(admitted));
+        for row in &rows[1..] {
+            if let Some(answer) = answer(row)? {
+                let correlation_id = row.get("correlation_id")?;
+                admitted[row.get::<usize>("place")? - 1] = Admitted::Repeated {
+                    answer,
+                    correlation_id,
+                };
+            }
+        }
+        Ok(Some(admitted))
     }
 }
 
@@ -123,13 +172,18 @@ fn by_request<R>(jobs: &[Writes], rows: fn(&Writes) -> &Vec<R>) -> Vec<(Ordinal,
         .collect()
 }
 
-/// The sort is stable, so of two events with one key the earlier is stored.
-fn events(call: Call, jobs: &[Writes]) -> Call {
+/// Each event with its request and its place. The sort is stable, so of two with one key the earlier is stored.
+fn by_key(jobs: &[Writes]) -> Vec<(Ordinal, Ordinal, &NewEvent)> {
     let mut rows: Vec<_> = (1..)
         .zip(by_request(jobs, |job| &job.events))
         .map(|(place, (request, event))| (request, Ordinal(place), event))
         .collect();
     rows.sort_by_key(|(.., event)| event.candidate.envelope.key);
+    rows
+}
+
+fn events(call: Call, jobs: &[Writes]) -> Call {
+    let rows = by_key(jobs);
     call.group(&rows, |call, rows| {
         let call = call
             .column(rows, |(request, ..)| request)
@@ -147,38 +201,35 @@ fn events(call: Call, jobs: &[Writes]) -> Call {
 }
 
 fn candidates<'c>(call: Call, rows: impl Iterator<Item = &'c Candidate>) -> Call {
-    call.group(&Vec::from_iter(rows), |call, rows| {
-        call.column(rows, |row| row.envelope.key)
-            .column(rows, |row| &row.envelope.id)
-            .column(rows, |row| {
-                row.envelope.event_type.as_deref().unwrap_or_default()
-            })
-            .column(rows, |row| &row.envelope.route)
-            .column(rows, |row| &row.envelope.scope)
-            .column(rows, |row| &row.envelope.version)
-            .column(rows, |row| &row.envelope.delivery_id)
-            .column(rows, |row| &row.envelope.correlation_id)
-            .column(rows, |row| row.envelope.coverage.bits())
-            .column(rows, |row| row.content_key)
-            .column(rows, |row| row.order_key)
-            .column(rows, |row| row.order_time)
-            .column(rows, |row| &row.content.headers)
-            .column(rows, |row| &row.content.query)
-            .column(rows, |row| &row.content.body)
-            .column(rows, |row| &row.envelope.tenant)
-            .column(rows, |row| row.envelope.origin)
-    })
+    call.group(&Vec::from_iter(rows), candidate_columns)
+}
+
+fn candidate_columns(call: Call, rows: &[&Candidate]) -> Call {
+    call.column(rows, |row| row.envelope.key)
+        .column(rows, |row| &row.envelope.id)
+        .column(rows, |row| {
+            row.envelope.event_type.as_deref().unwrap_or_default()
+        })
+        .column(rows, |row| &row.envelope.route)
+        .column(rows, |row| &row.envelope.scope)
+        .column(rows, |row| &row.envelope.version)
+        .column(rows, |row| &row.envelope.delivery_id)
+        .column(rows, |row| &row.envelope.correlation_id)
+        .column(rows, |row| row.envelope.coverage.bits())
+        .column(rows, |row| row.content_key)
+        .column(rows, |row| row.order_key)
+        .column(rows, |row| row.order_time)
+        .column(rows, |row| &row.content.headers)
+        .column(rows, |row| &row.content.query)
+        .column(rows, |row| &row.content.body)
+        .column(rows, |row| &row.envelope.tenant)
+        .column(rows, |row| row.envelope.origin)
 }
 
 /// Adds a `leases` and an `answers`.
 fn starts<'s>(call: Call, rows: impl Iterator<Item = &'s Start>) -> Call {
-    let (leases, given): (Vec<_>, Vec<_>) = rows
-        .map(|start| match start {
-            Start::Queued(answer) => (None, answer.as_ref()),
-            Start::Inline(lease) => (Some(lease), None),
-            Start::Ignored(answer) => (None, Some(answer)),
-        })
-        .unzip();
+    let (leases, given): (Vec<_>, Vec<_>) =
+        rows.map(|start| (start.lease(), start.answer())).unzip();
     let call = call.group(&leases, |call, rows| {
         call.column(rows, |lease| lease.map(|lease| lease.token))
             .column(rows, |lease| lease.map(|lease| lease.length))
@@ -188,11 +239,13 @@ fn starts<'s>(call: Call, rows: impl Iterator<Item = &'s Start>) -> Call {
 }
 
 pub(super) fn answers(call: Call, rows: &[Option<&Answer>]) -> Call {
-    call.group(rows, |call, rows| {
-        call.column(rows, |answer| answer.map(|answer| answer.status.as_u16()))
-            .column(rows, |answer| answer.map(|answer| &answer.headers))
-            .column(rows, |answer| answer.map(|answer| &answer.body))
-    })
+    call.group(rows, answer_columns)
+}
+
+fn answer_columns(call: Call, rows: &[Option<&Answer>]) -> Call {
+    call.column(rows, |answer| answer.map(|answer| answer.status.as_u16()))
+        .column(rows, |answer| answer.map(|answer| &answer.headers))
+        .column(rows, |answer| answer.map(|answer| &answer.body))
 }
 
 pub(super) async fn lookup(database: &Database, keys: Lookup) -> Result<Known> {
@@ -235,7 +288,7 @@ pub(super) async fn lookup(database: &Database, keys: Lookup) -> Result<Known> {
     Ok(known)
 }
 
-fn stored(row: &Row) -> Result<Stored> {
+fn answer(row: &Row) -> Result<Option<Answer>> {
     let status = row
         .get::<Option<u16>>("answer_status")?
         .and_then(|code| StatusCode::from_u16(code).ok());
@@ -243,6 +296,14 @@ fn stored(row: &Row) -> Result<Stored> {
         row.bytes_or_none("answer_headers")?,
         row.bytes_or_none("answer_body")?,
     );
+    Ok(status.map(|status| Answer {
+        status,
+        headers,
+        body,
+    }))
+}
+
+fn stored(row: &Row) -> Result<Stored> {
     Ok(Stored {
         seq: row.get("seq")?,
         envelope: row.envelope()?,
@@ -255,10 +316,6 @@ fn stored(row: &Row) -> Result<Stored> {
         attempts: row.get("attempts")?,
         lease_is_live: row.get("lease_is_live")?,
         is_erased: row.get("erased")?,
-        answer: status.map(|status| Answer {
-            status,
-            headers,
-            body,
-        }),
+        answer: answer(row)?,
     })
 }

@@ -25,7 +25,7 @@ mod work;
 
 use futures_util::future::try_join3;
 
-use self::admit::{Admissions, Shape};
+use self::admit::{Admissions, PlainAdmissions, Shape};
 use self::call::Call;
 use self::database::Database;
 use self::outbox::{Lane, Outbox};
@@ -40,7 +40,7 @@ const SHARED_CONNECTIONS: usize = 5;
 pub(super) struct Postgres {
     database: Database,
     outbox: Outbox,
-    plain: Lane<Admissions>,
+    plain: Lane<PlainAdmissions>,
     compound: Lane<Admissions>,
     finishes: Lane<Finishes>,
 }
@@ -51,7 +51,7 @@ impl Postgres {
         let database = Database::new(&server, SHARED_CONNECTIONS);
         Ok(Self {
             outbox: Outbox::new(),
-            plain: Lane::start(Admissions, Database::new(&server, 1)),
+            plain: Lane::start(PlainAdmissions, Database::new(&server, 1)),
             compound: Lane::start(Admissions, Database::new(&server, 1)),
             finishes: Lane::start(
                 Finishes(Vacuum::start(database.clone())),

@@ -21,6 +21,7 @@ pub(super) fn functions() -> String {
         "functions/shared",
         "functions/counts",
         "functions/admit",
+        "functions/admit_plain",
         "functions/consumers",
         "functions/console",
         "functions/catch_up",

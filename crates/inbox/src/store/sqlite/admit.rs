@@ -3,7 +3,7 @@
 use http::StatusCode;
 use rusqlite::{Connection, Result, params};
 
-use super::keys::{Keys, revisions_of};
+use super::keys::{Keys, Place, revisions_of};
 use super::rows::{Columns, all, content_of, envelope, first, run};
 use super::survey::deal;
 use super::{order, quarantine, tidy, work};
@@ -18,19 +18,19 @@ pub(super) fn admit(
     keys: &Keys,
     writes: &Writes,
 ) -> Result<Admitted> {
-    // The usual request is one new event, whose clash leaves nothing to undo.
-    let Writes {
-        events,
-        marks,
-        repeats,
-        takeovers,
-        quarantine,
-        release,
-        ..
-    } = writes;
-    let steps = events.len() + marks.len() + repeats.len() + takeovers.len() + quarantine.len();
-    if steps == 1 && events.len() == 1 && release.is_none() {
-        return apply(db, now, keys, writes);
+    // The usual request is one event, whose clash leaves nothing to undo.
+    if let Some(event) = writes.lone_event() {
+        let place = keys.place(db, event)?;
+        let admitted = match place.first.filter(|_| event.or_repeat) {
+            Some(first) => repeat_if_same(db, now, first, &event.candidate)?,
+            None => insert_event(db, now, keys, place, &writes.source, event)?.map(|seq| {
+                Admitted::Committed {
+                    seqs: vec![seq],
+                    at: now,
+                }
+            }),
+        };
+        return Ok(admitted.unwrap_or(Admitted::Clash));
     }
     run(db, "SAVEPOINT admission", [])?;
     let admitted = apply(db, now, keys, writes)?;
@@ -44,7 +44,7 @@ pub(super) fn admit(
 fn apply(db: &Connection, now: Millis, keys: &Keys, writes: &Writes) -> Result<Admitted> {
     let mut seqs = Vec::with_capacity(writes.events.len());
     for event in &writes.events {
-        match insert_event(db, now, keys, &writes.source, event)? {
+        match insert_event(db, now, keys, keys.place(db, event)?, &writes.source, event)? {
             Some(seq) => seqs.push(seq),
             None => return Ok(Admitted::Clash),
         }
@@ -73,34 +73,11 @@ fn every<T>(items: &[T], write: impl Fn(&T) -> Result<bool>) -> Result<bool> {
         .try_fold(true, |so_far, item| Ok(so_far && write(item)?))
 }
 
-/// The columns that say who runs an event.
-struct Started<'s> {
-    state: &'static str,
-    due_at: Option<Millis>,
-    lease: Option<&'s Lease>,
-    answer: Option<&'s Answer>,
-}
-
-impl<'s> Started<'s> {
-    fn new(start: &'s Start, now: Millis) -> Self {
-        let (state, due_at, lease, answer) = match start {
-            Start::Queued(answer) => (State::Accepted, Some(AT_ONCE), None, answer.as_ref()),
-            Start::Inline(lease) => (State::Running, Some(now + lease.length), Some(lease), None),
-            Start::Ignored(answer) => (State::Ignored, None, None, Some(answer)),
-        };
-        Self {
-            state: state.as_str(),
-            due_at,
-            lease,
-            answer,
-        }
-    }
-}
-
 fn insert_event(
     db: &Connection,
     now: Millis,
     keys: &Keys,
+    place: Place,
     source: &str,
     event: &NewEvent,
 ) -> Result<Option<Seq>> {
@@ -111,13 +88,10 @@ fn insert_event(
         order_key,
         order_time,
     } = &*event.candidate;
-    let started = Started::new(&event.start, now);
-    let answer = started.answer;
-    let (seq, is_known) = keys.next_place(db, envelope.key)?;
-    // A later revision needs the first, whose key stands for them all.
-    if is_known != (event.revision > 1) {
+    let answer = event.start.answer();
+    let Some(seq) = place.free else {
         return Ok(None);
-    }
+    };
     let inserted = run(
         db,
         concat!(
@@ -157,7 +131,7 @@ fn insert_event(
     if inserted == 0 {
         return Ok(None);
     }
-    keys.added(db, envelope.key, seq)?;
+    keys.added(db, &event.candidate, seq)?;
     run(
         db,
         "INSERT INTO payloads VALUES (?, ?, ?, ?)",
@@ -165,7 +139,7 @@ fn insert_event(
     )?;
     if !matches!(event.start, Start::Queued(_)) {
         deal_to_default(db, seq)?;
-        start(db, now, seq, &started)?;
+        start(db, now, seq, &event.start)?;
     }
     Ok(Some(seq))
 }
@@ -175,13 +149,13 @@ fn deal_to_default(db: &Connection, seq: Seq) -> Result<()> {
     run(db, sql, [seq]).map(drop)
 }
 
-fn start(db: &Connection, now: Millis, seq: Seq, started: &Started) -> Result<()> {
-    let Started {
-        state,
-        due_at,
-        lease,
-        ..
-    } = started;
+fn start(db: &Connection, now: Millis, seq: Seq, start: &Start) -> Result<()> {
+    let (state, due_at) = match start {
+        Start::Queued(_) => (State::Accepted, Some(AT_ONCE)),
+        Start::Inline(lease) => (State::Running, Some(now + lease.length)),
+        Start::Ignored(_) => (State::Ignored, None),
+    };
+    let (state, lease) = (state.as_str(), start.lease());
     let sql = "UPDATE work
                SET state = ?3, due_at = ?4, finished_at = iif(?4 IS NULL, ?2, NULL), inline = ?5, attempts = attempts + ?5,
                    forgiven = attempts, order_key = iif(?5, NULL, order_key), lease_token = ?6, worker = ?7, claimed_at = ?2
@@ -198,6 +172,39 @@ fn start(db: &Connection, now: Millis, seq: Seq, started: &Started) -> Result<()
 pub(super) fn insert_mark(db: &Connection, mark: &Mark) -> Result<bool> {
     let sql = "INSERT INTO marks VALUES (?, ?, ?) ON CONFLICT DO NOTHING";
     Ok(run(db, sql, params![mark.key, mark.value, mark.expires_at])? == 1)
+}
+
+/// Does what [`NewEvent::or_repeat`] asks, for the event at `seq`.
+fn repeat_if_same(
+    db: &Connection,
+    now: Millis,
+    seq: Seq,
+    ours: &Candidate,
+) -> Result<Option<Admitted>> {
+    // The lengths come first, so that a small request has no large body read.
+    let sql = "SELECT correlation_id, answer_status, answer_headers, answer_body FROM events JOIN payloads ON event = seq
+               WHERE seq = ?1 AND event_type = ?2 AND scope IS ?3 AND version IS ?4 AND query IS ?5
+                   AND iif(length(body) = length(?6), body = ?6, false)";
+    let Candidate {
+        envelope, content, ..
+    } = ours;
+    let values = params![
+        seq,
+        envelope.event_type.as_deref().unwrap_or_default(),
+        envelope.scope,
+        envelope.version,
+        content.query,
+        &content.body[..]
+    ];
+    let same = first(db, sql, values, |row| Ok((row.get()?, answer(row)?)))?;
+    let Some((correlation_id, Some(answer))) = same else {
+        return Ok(None);
+    };
+    note_repeat(db, now, &Repeat::of(seq, envelope))?;
+    Ok(Some(Admitted::Repeated {
+        answer,
+        correlation_id,
+    }))
 }
 
 fn note_repeat(db: &Connection, now: Millis, repeat: &Repeat) -> Result<bool> {
@@ -228,7 +235,7 @@ fn note_repeat(db: &Connection, now: Millis, repeat: &Repeat) -> Result<bool> {
 }
 
 fn take_over(db: &Connection, now: Millis, takeover: &Takeover) -> Result<bool> {
-    let (seq, started) = (takeover.seq, Started::new(&takeover.start, now));
+    let (seq, answer) = (takeover.seq, takeover.start.answer());
     deal_to_default(db, seq)?;
     let sql = "UPDATE events SET answer_status = ?5, answer_headers = ?6, answer_body = ?7
                WHERE seq = ?1 AND answer_status IS NULL AND EXISTS (
@@ -239,16 +246,16 @@ fn take_over(db: &Connection, now: Millis, takeover: &Takeover) -> Result<bool> 
         takeover.state.as_str(),
         takeover.attempts,
         now,
-        started.answer.map(|answer| answer.status.as_u16()),
-        started.answer.map(|answer| &answer.headers[..]),
-        started.answer.map(|answer| &answer.body[..]),
+        answer.map(|answer| answer.status.as_u16()),
+        answer.map(|answer| &answer.headers[..]),
+        answer.map(|answer| &answer.body[..]),
     ];
     if run(db, sql, values)? == 0 {
         return Ok(false);
     }
     let order_key = order::key_of(db, seq, DEFAULT_CONSUMER)?;
     work::record_loss(db, now, seq, DEFAULT_CONSUMER)?;
-    start(db, now, seq, &started)?;
+    start(db, now, seq, &takeover.start)?;
     order::unpark(db, order_key, DEFAULT_CONSUMER)?;
     Ok(true)
 }
@@ -301,10 +308,15 @@ pub(super) fn lookup(db: &Connection, now: Millis, keys: &Keys, wanted: &Lookup)
         known.events.insert(*key, revisions);
     }
     for key in &wanted.content_keys {
-        let sql = select_stored!("WHERE content_key = ?1 ORDER BY content_rank");
-        known
-            .twins
-            .insert(*key, all(db, sql, params![key, now], stored)?);
+        let twins = known.twins.entry(*key).insert_entry(Vec::new()).into_mut();
+        for seq in keys.with_content(db, *key)? {
+            twins.extend(first(
+                db,
+                select_stored!("WHERE seq = ?1"),
+                [seq, now],
+                stored,
+            )?);
+        }
     }
     for key in &wanted.marks {
         known.marks.extend(first(
@@ -330,16 +342,19 @@ fn stored(row: &mut Columns) -> Result<Stored> {
         attempts: row.get()?,
         lease_is_live: row.get()?,
         is_erased: row.get()?,
-        answer: {
-            let status = row
-                .get::<Option<u16>>()?
-                .and_then(|code| StatusCode::from_u16(code).ok());
-            let (headers, body) = (row.bytes()?, row.bytes()?);
-            status.map(|status| Answer {
-                status,
-                headers,
-                body,
-            })
-        },
+        answer: answer(row)?,
     })
+}
+
+/// Reads `answer_status, answer_headers, answer_body`.
+fn answer(row: &mut Columns) -> Result<Option<Answer>> {
+    let status = row
+        .get::<Option<u16>>()?
+        .and_then(|code| StatusCode::from_u16(code).ok());
+    let (headers, body) = (row.bytes()?, row.bytes()?);
+    Ok(status.map(|status| Answer {
+        status,
+        headers,
+        body,
+    }))
 }

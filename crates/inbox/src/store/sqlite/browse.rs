@@ -249,13 +249,23 @@ pub(super) fn copies(db: &Connection, keys: &Keys, family: &Family) -> Result<Co
         };
     }
     let ids = serde_json::Value::from(&family.ids[..]).to_string();
-    let values = params![family.source, family.key, keys.find(db, family.key)?, ids];
+    let first = keys.find(db, family.key)?;
+    let sql = concat!(
+        "SELECT content_key FROM ",
+        content_keys!(),
+        " WHERE content_key NOT NULL"
+    );
+    let mut alike = Vec::new();
+    for content_key in all(db, sql, params![family.source, family.key, first], |row| {
+        row.get()
+    })? {
+        alike.extend(keys.with_content(db, content_key)?);
+    }
+    let alike = serde_json::Value::from(alike).to_string();
     let events = select_events!(
         "WHERE source = ?1 AND seq IN (
-             SELECT seq FROM events WHERE twin_of IN (SELECT value FROM json_each(?4))
-             UNION SELECT seq FROM events WHERE content_key IN ",
-        content_keys!(),
-        ") ORDER BY seq"
+             SELECT seq FROM events WHERE twin_of IN (SELECT value FROM json_each(?2)) UNION SELECT value FROM json_each(?3)
+         ) ORDER BY seq"
     );
     let quarantined = concat!(
         "SELECT ",
@@ -265,8 +275,15 @@ pub(super) fn copies(db: &Connection, keys: &Keys, family: &Family) -> Result<Co
         ") ORDER BY number"
     );
     Ok(Copies {
-        events: all(db, events, values, |row| event(db, row))?,
-        quarantined: all(db, quarantined, values, quarantine::record)?,
+        events: all(db, events, params![family.source, ids, alike], |row| {
+            event(db, row)
+        })?,
+        quarantined: all(
+            db,
+            quarantined,
+            params![family.source, family.key, first, ids],
+            quarantine::record,
+        )?,
     })
 }
 
