@@ -17,8 +17,13 @@ use crate::AttemptResult;
 use crate::lease::{Held, count_attempts};
 use crate::store::{Claim, Lease, Leased, SUSPECT_AFTER_LOSSES, Seq};
 
-/// How soon work from another process is seen.
+/// How soon work from another process is seen, at worst.
 const POLL: Duration = Duration::from_millis(500);
+const QUICKEST_POLL: Duration = Duration::from_millis(10);
+/// A worker that has been idle for some time looks again after one part in this many of that.
+const POLLS_PER_IDLE_TIME: u32 = 20;
+/// It rests for at least this many times as long as looking takes.
+const REST_PER_SURVEY: u32 = 10;
 /// Ready events that we did not get are another worker's, or wait for their ordering key or their turn
 /// as a suspect. This wait doubles for as long as claims come back empty.
 const CONTENDED_PAUSE: Duration = Duration::from_millis(5);
@@ -43,6 +48,8 @@ pub(super) struct Shift {
     recall: watch::Sender<()>,
     /// When the store was surveyed, while that can still be trusted.
     surveyed_at: Option<Instant>,
+    survey_took: Duration,
+    last_started_at: Option<Instant>,
     next_due: Duration,
     contended_pause: Duration,
 }
@@ -62,6 +69,8 @@ impl Shift {
             freed: mpsc::unbounded_channel(),
             recall: watch::Sender::new(()),
             surveyed_at: None,
+            survey_took: Duration::ZERO,
+            last_started_at: None,
             next_due: POLL,
             contended_pause: CONTENDED_PAUSE,
         }
@@ -172,7 +181,9 @@ impl Shift {
             Some(at) => at,
             None => {
                 let in_hand = self.in_hand.values().map(|(lane, _)| *lane).collect();
+                let began = Instant::now();
                 let next_due = self.lanes.survey(&in_hand).await?;
+                self.survey_took = began.elapsed();
                 self.next_due = next_due.map_or(POLL, |wait| wait.min(POLL));
                 Instant::now()
             }
@@ -198,13 +209,21 @@ impl Shift {
             }
         }
         let has_started = self.started > started_before;
+        if has_started {
+            self.last_started_at = Some(Instant::now());
+        }
         if has_started || shares.is_empty() {
             self.contended_pause = CONTENDED_PAUSE;
         }
         if let Some(error) = error {
             return Err(error);
         }
-        if !all_full {
+        if all_full {
+            let idle = self
+                .last_started_at
+                .map_or(Duration::MAX, |at| at.elapsed());
+            self.next_due = self.next_due.min(poll_after(idle, self.survey_took));
+        } else {
             self.next_due = self.next_due.min(self.contended_pause);
             self.contended_pause = POLL.min(self.contended_pause * 2);
         }
@@ -285,5 +304,32 @@ impl Shift {
         if losses >= SUSPECT_AFTER_LOSSES {
             self.suspect = Some(attempt);
         }
+    }
+}
+
+/// Events come in runs, so a worker that has just had one looks for other processes' work sooner.
+fn poll_after(idle: Duration, survey_took: Duration) -> Duration {
+    (idle / POLLS_PER_IDLE_TIME)
+        .max(survey_took * REST_PER_SURVEY)
+        .clamp(QUICKEST_POLL, POLL)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn polling_slows_as_a_worker_idles_or_its_store_slows() {
+        let ms = Duration::from_millis;
+        for (idle, survey, poll) in [
+            (0, 0, 10),
+            (1_000, 1, 50),
+            (0, 4, 40),
+            (0, 900, 500),
+            (60_000, 0, 500),
+        ] {
+            assert_eq!(poll_after(ms(idle), ms(survey)), ms(poll));
+        }
+        assert_eq!(poll_after(Duration::MAX, ms(0)), POLL);
     }
 }
