@@ -9,6 +9,8 @@ use crate::Outcome;
 
 pub(crate) const DEFAULT_BUDGET: usize = 256 << 20;
 const SMALL_BODY: usize = 64 << 10;
+/// A body of a declared length gets room for at most this many times what has come of it.
+const GROWTH: usize = 8;
 
 /// The bytes that requests may hold at once.
 pub(crate) struct Budget {
@@ -73,6 +75,10 @@ impl BodyBuffer {
             .used
             .try_update(Ordering::Relaxed, Ordering::Relaxed, charge)
             .map_err(|_| Outcome::Overloaded)?;
+        if size > self.bytes.capacity() && size <= self.declared {
+            let capacity = self.declared.min(size.saturating_mul(GROWTH));
+            self.bytes.reserve_exact(capacity - self.bytes.len());
+        }
         self.bytes.extend_from_slice(piece);
         Ok(())
     }
@@ -127,6 +133,20 @@ mod tests {
         let mut buffer = BodyBuffer::begin(&budget, 4, Some(1)).unwrap();
         assert_eq!(buffer.push("four"), Ok(()));
         assert_eq!(buffer.push("!"), Err(Outcome::BodyTooLarge));
+    }
+
+    #[test]
+    fn a_declared_body_grows_in_few_steps_to_just_its_length() {
+        let length = MIB + 1;
+        let mut buffer =
+            BodyBuffer::begin(&Budget::new(4 * MIB), length, Some(length as u64)).unwrap();
+        let mut capacities = vec![buffer.bytes.capacity()];
+        for piece in vec![0; length].chunks(16 << 10) {
+            buffer.push(piece).unwrap();
+            capacities.push(buffer.bytes.capacity());
+        }
+        capacities.dedup();
+        assert_eq!(capacities, [0, 128 << 10, length]);
     }
 
     #[test]
