@@ -115,6 +115,12 @@ impl Lane {
             .is_free(now, self.consumer.habits().pace)
     }
 
+    /// Whether its next events wait for no earlier one's result, as they do for an ordering key or a pace.
+    pub(super) fn is_unhurried(&self, now: Millis) -> bool {
+        let is_capped = self.consumer.habits().pace.concurrency.is_some();
+        self.source.order.is_none() && !is_capped && self.is_free(now)
+    }
+
     /// Claims as many of `claim`'s events as the flow allows.
     pub(super) async fn claim(
         &self,

@@ -12,10 +12,11 @@ use super::slots::{LaneId, Want};
 use super::steering::Steering;
 use crate::Inbox;
 use crate::source::rosters;
-use crate::store::{Claim, Leased, Queue, Ready, Survey};
+use crate::store::{Claim, Leased, Millis, Queue, Ready, Survey};
 
 /// A lane outlasts its work by this long, so that a steady trickle does not announce itself each time.
 const IDLE_LANE_STAYS: Duration = Duration::from_secs(60);
+const FRESH_FOR: Millis = 100;
 
 pub(super) struct Lanes {
     inbox: Inbox,
@@ -155,6 +156,16 @@ impl Lanes {
 
     pub(super) fn is_free(&self, id: LaneId) -> bool {
         self[id].is_free(self.outlook.now)
+    }
+
+    pub(super) fn is_unhurried(&self, id: LaneId) -> bool {
+        self[id].is_unhurried(self.outlook.now)
+    }
+
+    /// Whether no backlog shows in these. A short claim alone may only mean that one tenant had little.
+    pub(super) fn are_fresh(&self, leased: &[Leased]) -> bool {
+        let age = |it: &Leased| self.outlook.now - it.claimed.received_at;
+        leased.iter().all(|it| age(it) < FRESH_FOR)
     }
 
     pub(super) async fn claim(&self, id: LaneId, claim: Claim) -> Result<Vec<Leased>, StoreError> {

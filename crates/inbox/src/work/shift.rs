@@ -11,6 +11,7 @@ use tokio::task::{self, JoinError, JoinSet};
 
 use super::Worker;
 use super::attempt::Attempt;
+use super::beat::Beat;
 use super::lanes::Lanes;
 use super::slots::{self, Freed, LaneId, Slot, Want};
 use crate::AttemptResult;
@@ -52,6 +53,10 @@ pub(super) struct Shift {
     last_started_at: Option<Instant>,
     next_due: Duration,
     contended_pause: Duration,
+    /// A drain has none, since its caller is waiting.
+    beat: Option<Beat>,
+    /// Set while it keeps up with a stream.
+    next_beat: Option<tokio::time::Instant>,
 }
 
 impl Shift {
@@ -73,12 +78,15 @@ impl Shift {
             last_started_at: None,
             next_due: POLL,
             contended_pause: CONTENDED_PAUSE,
+            beat: None,
+            next_beat: None,
         }
     }
 
     pub(super) async fn work_until(&mut self, stop: impl Future<Output = ()>) {
         let (inbox, mut stop) = (self.worker.inbox.clone(), pin!(stop));
         let mut in_outage = false;
+        self.beat = Some(Beat::start());
         while !inbox.is_closed() {
             let new_work = inbox.new_work();
             let filled = self.fill().await;
@@ -94,6 +102,13 @@ impl Shift {
                 () = &mut stop => return,
                 () = self.pause() => {}
                 () = new_work, if has_room && !in_outage => {}
+            }
+            if let Some(beat) = self.next_beat.take() {
+                tokio::select! {
+                    biased;
+                    () = &mut stop => return,
+                    () = tokio::time::sleep_until(beat) => self.collect().await,
+                }
             }
         }
     }
@@ -140,6 +155,11 @@ impl Shift {
             Some(ended) = self.attempts.join_next_with_id() => self.let_go(ended),
             () = tokio::time::sleep(self.next_due) => {}
         }
+        self.collect().await;
+    }
+
+    /// Takes back the slots and attempts that have ended.
+    async fn collect(&mut self) {
         // Quick handlers end together. Letting them do so makes one large claim of many small ones.
         loop {
             tokio::task::yield_now().await;
@@ -197,6 +217,8 @@ impl Shift {
         let is_behind = self.next_due.is_zero();
         let (started_before, mut all_full, mut error) = (self.started, true, None);
         let (mut any_free, mut all_free) = (false, true);
+        let is_stream = claimed.iter().flatten().flatten().nth(1).is_some();
+        let mut may_rest = is_stream && !is_behind;
         for (share, leased) in shares.iter().zip(claimed) {
             let leased = leased
                 .map_err(|failed| error = Some(failed))
@@ -204,10 +226,15 @@ impl Shift {
             let is_free = self.lanes.is_free(share.lane);
             (any_free, all_free) = (any_free || is_free, all_free && is_free);
             all_full &= leased.len() == share.given;
+            let is_unhurried = self.lanes.is_unhurried(share.lane);
+            may_rest &= is_unhurried && leased.len() < share.given && self.lanes.are_fresh(&leased);
+            let beat = self.beat.filter(|_| is_stream && is_unhurried);
             for leased in leased {
-                self.start(share.lane, leased, &lease);
+                self.start(share.lane, leased, &lease, beat);
             }
         }
+        let beat = self.beat.filter(|_| may_rest);
+        self.next_beat = beat.map(|beat| beat.after(tokio::time::Instant::now()));
         let has_started = self.started > started_before;
         if has_started {
             self.last_started_at = Some(Instant::now());
@@ -270,7 +297,7 @@ impl Shift {
         shares.iter().enumerate().map(claim).collect()
     }
 
-    fn start(&mut self, id: LaneId, leased: Leased, lease: &Lease) {
+    fn start(&mut self, id: LaneId, leased: Leased, lease: &Lease, beat: Option<Beat>) {
         let (lane, seq, losses) = (
             &mut self.lanes[id],
             leased.claimed.seq,
@@ -296,6 +323,7 @@ impl Shift {
             steering: lane.steering.clone(),
             room: lane.room.clone(),
             timeout: self.worker.timeout,
+            beat,
             recall: self.recall.subscribe(),
         };
         let slot = Slot::new(id, self.freed.0.clone());
