@@ -56,13 +56,14 @@ async function withGraphileWorker() {
   });
   const utils = await makeWorkerUtils(options());
   await utils.migrate();
-  // The settings of its page on performance: it claims 500 at a time, and batches results. It
-  // prepares its statements and uses LISTEN/NOTIFY by default.
+  // As on its page about performance, it runs 24 jobs at once and claims up to 500. With its two
+  // delays, events that come one by one still share claims and results. It prepares its statements
+  // and uses LISTEN/NOTIFY by default.
   const worker = {
     concurrentJobs: 24,
-    localQueue: { size: 500 },
-    completeJobBatchDelay: 0,
-    failJobBatchDelay: 0,
+    localQueue: { size: 500, refetchDelay: { durationMs: 20, threshold: 499 } },
+    completeJobBatchDelay: 50,
+    failJobBatchDelay: 50,
   };
   const taskList = { book: ({ body }) => bookIfNew(payments, JSON.parse(body).id).then(() => {}) };
   return {
@@ -71,18 +72,18 @@ async function withGraphileWorker() {
   };
 }
 
-async function withPgBoss() {
+async function withPgBoss({ notify }) {
   const { PgBoss } = await import("pg-boss");
-  // LISTEN/NOTIFY is off by default, and it would then poll twice a second at most.
-  const boss = new PgBoss({ ...POOL, useListenNotify: true, schedule: false });
+  // LISTEN/NOTIFY shortens its delay and polling makes its batches larger, so it runs both ways.
+  const boss = new PgBoss({ ...POOL, useListenNotify: notify, schedule: false });
   await boss.on("error", console.error).start();
-  await boss.createQueue("book", { notify: true });
+  await boss.createQueue("book", { notify });
   // Its handlers take whole batches, so this one books a batch in one statement. While batches are
   // full, it fetches the next without a pause.
   const settings = {
     batchSize: 500,
     burstWhenBatchFull: true,
-    // The least that it allows, in case a notification is missed.
+    // The least that it allows.
     pollingIntervalSeconds: 0.5,
     notifyPollingIntervalSeconds: 0.5,
   };
@@ -112,7 +113,8 @@ async function withOncehook({ marker }) {
 
 const apps = {
   "graphile-worker": withGraphileWorker,
-  "pg-boss": withPgBoss,
+  "pg-boss": () => withPgBoss({ notify: true }),
+  "pg-boss-polling": () => withPgBoss({ notify: false }),
   "oncehook-once": () => withOncehook({ marker: true }),
   oncehook: () => withOncehook({ marker: false }),
 };

@@ -80,6 +80,7 @@ pub(crate) async fn run(effort: Effort, release: Option<&Path>) -> Result<()> {
             },
             Load {
                 body_size: KIB * KIB,
+                length: 2 * usual.length,
                 ..usual
             },
         );

@@ -15,7 +15,8 @@ pub(crate) fn result(name: &str, value: f64) {
 
 /// The median of the turns' ratios, and their middle half, which shows how far to trust it.
 pub(crate) fn ratio(name: &str, ratios: &[f64]) {
-    let [low, middle, high] = [0.25, 0.5, 0.75].map(|it| percentile(ratios.iter().copied(), it));
+    let [low, high] = [0.25, 0.75].map(|share| percentile(ratios.iter().copied(), share));
+    let middle = median(ratios.iter().copied());
     figure(
         &format!("=> {name}"),
         format_args!("{middle:>9.2}  ({low:.2} to {high:.2})"),
@@ -45,7 +46,10 @@ pub(crate) fn judged(name: &str, value: f64, target: Target) {
 }
 
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
-    percentile(values, 0.5)
+    // Of an even number, neither of the two in the middle is favoured.
+    let values = Vec::from_iter(values);
+    let lower = -percentile(values.iter().map(|value| -value), 0.5);
+    lower.midpoint(percentile(values, 0.5))
 }
 
 pub(crate) fn percentile(values: impl IntoIterator<Item = f64>, share: f64) -> f64 {

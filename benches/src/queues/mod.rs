@@ -34,9 +34,9 @@ pub(crate) struct Choice {
     /// In `queues`, run only the contenders whose names hold one of these texts
     #[arg(long, value_name = "TEXT")]
     only: Vec<String>,
-    /// In `queues`, put every Python and Node worker here, and not where each is faster
-    #[arg(long)]
-    workers: Option<Layout>,
+    /// In `queues`, where a Python or Node app has its worker
+    #[arg(long, default_value = "together")]
+    workers: Layout,
 }
 
 pub(crate) async fn run(effort: Effort, choice: &Choice) -> Result<()> {
@@ -122,7 +122,7 @@ struct Entrant {
 }
 
 impl Entrant {
-    async fn start(stack: Stack, store: Store, layout: Option<Layout>) -> Result<Self> {
+    async fn start(stack: Stack, store: Store, layout: Layout) -> Result<Self> {
         let payments = Payments::create(&store.address, stack.has_marker()).await?;
         let mut entrant = Self {
             stack,

@@ -11,7 +11,7 @@ use crate::cluster;
 /// Has PostgreSQL note when each row was committed, so that no figure depends on how often we look.
 pub(super) const SERVER_SETTING: &str = "track_commit_timestamp = on";
 const LOOK_EVERY: Duration = Duration::from_millis(100);
-const PATIENCE: Duration = Duration::from_secs(120);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(super) struct Payments {
     pub(super) client: Client,

@@ -13,7 +13,7 @@ use crate::store::Store;
 /// Where a Python or Node app has its worker.
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub(super) enum Layout {
-    /// In the web server's process
+    /// In the web server's process, which on two cores is faster for every contender
     Together,
     /// In a process of its own
     Apart,
@@ -27,8 +27,8 @@ pub(super) enum Language {
 
 #[derive(Clone, Copy)]
 enum Shape {
-    /// An app of that language's file, in the layout in which it was found to be faster.
-    App(Language, &'static str, Layout),
+    /// An app of that language's file.
+    App(Language, &'static str),
     /// `oncehook serve` accepts, and such an app is only the worker.
     BehindServe(Language),
     Axum,
@@ -43,38 +43,23 @@ pub(super) struct Stack {
 const WITH_MARKER: &str = "oncehook-once";
 const WITHOUT_MARKER: &str = "oncehook";
 
-pub(super) const STACKS: [Stack; 11] = {
+pub(super) const STACKS: [Stack; 12] = {
     use Language::{Node, Python};
-    use Layout::{Apart, Together};
     use Shape::{App, Axum, BehindServe};
     const fn stack(name: &'static str, shape: Shape) -> Stack {
         Stack { name, shape }
     }
     [
-        stack(
-            "FastAPI, Procrastinate",
-            App(Python, "procrastinate", Apart),
-        ),
-        stack("FastAPI, PgQueuer", App(Python, "pgqueuer", Apart)),
-        stack(
-            "FastAPI, oncehook, once",
-            App(Python, WITH_MARKER, Together),
-        ),
-        stack(
-            "FastAPI, oncehook, unique key",
-            App(Python, WITHOUT_MARKER, Together),
-        ),
+        stack("FastAPI, Procrastinate", App(Python, "procrastinate")),
+        stack("FastAPI, PgQueuer", App(Python, "pgqueuer")),
+        stack("FastAPI, oncehook, once", App(Python, WITH_MARKER)),
+        stack("FastAPI, oncehook, unique key", App(Python, WITHOUT_MARKER)),
         stack("serve, Python worker, once", BehindServe(Python)),
-        stack(
-            "Fastify, graphile-worker",
-            App(Node, "graphile-worker", Apart),
-        ),
-        stack("Fastify, pg-boss", App(Node, "pg-boss", Apart)),
-        stack("Fastify, oncehook, once", App(Node, WITH_MARKER, Together)),
-        stack(
-            "Fastify, oncehook, unique key",
-            App(Node, WITHOUT_MARKER, Together),
-        ),
+        stack("Fastify, graphile-worker", App(Node, "graphile-worker")),
+        stack("Fastify, pg-boss", App(Node, "pg-boss")),
+        stack("Fastify, pg-boss, polling", App(Node, "pg-boss-polling")),
+        stack("Fastify, oncehook, once", App(Node, WITH_MARKER)),
+        stack("Fastify, oncehook, unique key", App(Node, WITHOUT_MARKER)),
         stack("serve, Node worker, once", BehindServe(Node)),
         stack("axum, oncehook, once", Axum),
     ]
@@ -84,7 +69,7 @@ impl Stack {
     /// If it is a peer, in which language.
     pub(super) fn peer_in(self) -> Option<Language> {
         match self.shape {
-            Shape::App(_, WITH_MARKER | WITHOUT_MARKER, _) => None,
+            Shape::App(_, WITH_MARKER | WITHOUT_MARKER) => None,
             Shape::App(language, ..) => Some(language),
             _ => None,
         }
@@ -102,11 +87,11 @@ impl Stack {
 
     /// Whether its effect is guarded by a completion marker, and not by a unique key of the table.
     pub(super) fn has_marker(self) -> bool {
-        !matches!(self.shape, Shape::App(_, app, _) if app != WITH_MARKER)
+        !matches!(self.shape, Shape::App(_, app) if app != WITH_MARKER)
     }
 
     /// The first of its processes takes the requests.
-    pub(super) fn start(self, store: &Store, layout: Option<Layout>) -> Result<Vec<Server>> {
+    pub(super) fn start(self, store: &Store, layout: Layout) -> Result<Vec<Server>> {
         let app = |language: Language, app: &str, role: &str| {
             Server::start(language.program().args([app, role, &store.address, SECRET]))
         };
@@ -114,7 +99,7 @@ impl Stack {
             Server::start(&mut contender.command(store, Scheme::StandardWebhooks)?)
         };
         Ok(match self.shape {
-            Shape::App(language, name, best) => match layout.unwrap_or(best) {
+            Shape::App(language, name) => match layout {
                 Layout::Together => vec![app(language, name, "both")?],
                 Layout::Apart => vec![app(language, name, "web")?, app(language, name, "worker")?],
             },
