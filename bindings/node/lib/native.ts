@@ -90,6 +90,8 @@ interface Native {
   endJob(job: Handle, ending: string, reason: string, waitSeconds?: number): void;
 
   beginMarking: Posted<[event: Handle, service: Maybe<string>]>;
+  beginQuickMarking(event: Handle, service: Maybe<string>): Handle | null;
+  recoverMarking(marking: Handle, code: string): boolean;
   advanceMarking(marking: Handle, rows?: string[][]): string;
   partialEffect(hasSucceeded: boolean, isMarked: boolean): string | null;
   rolledBack(): string;

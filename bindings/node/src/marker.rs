@@ -10,7 +10,7 @@ use oncehook_inbox::Event;
 use serde_json::{Value, json};
 
 use crate::convert::Thrown;
-use crate::handle::{Held, held};
+use crate::handle::{Held, held, hold};
 use crate::mailbox::{Letter, start_blocking};
 
 fn refused(refusal: Refusal) -> Thrown {
@@ -18,6 +18,11 @@ fn refused(refusal: Refusal) -> Thrown {
         Refusal::BadName => Thrown::config(refusal),
         _ => Thrown::new("EffectError", refusal),
     }
+}
+
+fn marking_of(event: &Event, service: Option<String>) -> Result<Mutex<Marking>, Thrown> {
+    let marking = Marking::new(Dialect::Postgres, event, service.as_deref()).map_err(refused)?;
+    Ok(Mutex::new(marking.in_own_transaction()))
 }
 
 #[napi(catch_unwind)]
@@ -29,9 +34,23 @@ fn begin_marking(
 ) -> napi::Result<()> {
     let event = held::<Event>(event).clone();
     start_blocking(mailbox, ticket, move || {
-        let marking = Marking::new(Dialect::Postgres, &event, service.as_deref());
-        Ok(Letter::of(Value::Null).holding(Mutex::new(marking.map_err(refused)?), 0))
+        Ok(Letter::of(Value::Null).holding(marking_of(&event, service)?, 0))
     })
+}
+
+/// The same on the calling thread, unless that would hold it up.
+#[napi(catch_unwind)]
+fn begin_quick_marking(event: &External<Held>, service: Option<String>) -> Option<External<Held>> {
+    let event = held::<Event>(event);
+    // A refusal is left to the other way, which makes it an error of the right class.
+    let marking = Marking::is_quick(event).then(|| marking_of(event, service).ok());
+    marking.flatten().map(hold)
+}
+
+/// Takes the code of the last statement's error, and says whether to go on.
+#[napi(catch_unwind)]
+fn recover_marking(marking: &External<Held>, code: String) -> bool {
+    lock(held::<Mutex<Marking>>(marking)).recover(&code)
 }
 
 /// Takes the rows of the last statement, if one has run, and says in JSON what comes next.

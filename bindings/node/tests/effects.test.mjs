@@ -197,6 +197,34 @@ describe("on PostgreSQL", () => {
     assert.deepEqual([outcomes[0], outcomes[2], await booked()], [null, null, 2]);
   });
 
+  test("a role that cannot read markers is told so when it meets one", async (t) => {
+    const [{ pool }, { inbox, billing, send }] = [
+      await ledger(t),
+      shop(t, {}, { clock: new Clock() }),
+    ];
+    const { rows } = await pool.query("SELECT current_schema AS name");
+    const role = rows[0].name;
+    await pool.query(`
+      CREATE TABLE oncehook_completions (idempotency_key text PRIMARY KEY);
+      CREATE ROLE ${role};
+      GRANT USAGE ON SCHEMA ${role} TO ${role};
+      GRANT INSERT ON oncehook_completions TO ${role}`);
+    const limited = new pg.Pool({
+      connectionString: `${server.url}postgres`,
+      options: `-c search_path=${role} -c role=${role}`,
+    });
+    t.after(() => limited.end());
+    const ran = [];
+    billing.on("*", async (event) => {
+      ran.push(await once(limited, event, () => {}));
+      ran.push(await once(limited, event, () => {}));
+    });
+    await send();
+    await inbox.drain();
+    assert.deepEqual(ran, [true]);
+    assert.match((await historyOf(inbox)).reasons[0], /GRANT SELECT/);
+  });
+
   test("an inline route's 2xx is not kept unless its effect has committed", async (t) => {
     const [{ pool, booked }, { billing }] = [await ledger(t), shop(t)];
     const { fetch } = billing.inline(async ({ event }) => {

@@ -48,6 +48,10 @@ impl Marking {
         self.0.statement()
     }
 
+    fn with_parameters(&self) -> Option<(String, [String; 2])> {
+        self.0.with_parameters()
+    }
+
     fn advance(&mut self, rows: Vec<Vec<String>>) -> PyResult<()> {
         self.0.advance(&rows).map_err(refused)
     }

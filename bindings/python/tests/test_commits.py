@@ -116,6 +116,28 @@ def test_asyncpg_and_its_pool(inbox, billing, postgres, ledger, oncehook_clock):
         assert (inbox.list()[0].state, ledger()) == ("delivered", 1)
 
 
+def test_of_many_handlers_that_end_together_only_those_that_committed_are_delivered(
+    inbox, billing, postgres, ledger
+):
+    events, slips = 12, ("evt_3", "evt_10")
+    ended = []
+
+    async def book(event):
+        db = await asyncpg.connect(postgres)
+        await db.execute("BEGIN")
+        await oncehook.aonce(db, event)
+        await db.execute(BOOK)
+        await db.execute("ROLLBACK" if event.id in slips else "COMMIT")
+        await db.close()
+        ended.append(event.id)
+        while len(ended) < events:
+            await asyncio.sleep(0.01)
+
+    states, _ = run(inbox, billing, book, events, concurrency=4 * events, timeout=PATIENCE)
+    assert states == ["retrying" if f"evt_{n}" in slips else "delivered" for n in range(events)]
+    assert ledger() == events - len(slips)
+
+
 def test_an_error_caught_inside_djangos_atomic_block_fails_the_attempt(postgres, ledger, folder):
     run_program(f"""
         import contextlib

@@ -11,8 +11,9 @@ import {
   type DrizzleDatabase,
   driverOf,
   type PgPool,
+  type Rows,
   rows,
-  survive,
+  type Session,
 } from "./drivers.js";
 
 const IN_FAILED_TRANSACTION = "25P02";
@@ -63,43 +64,41 @@ async function takeEffect(
   const outer = enclosing.getStore() ?? [];
   if (outer.some((effect) => effect[0] === pool && effect[1] === key))
     throw new EffectError(NESTED);
-  const marking = handleIn(await call(native.beginMarking, event.handle, service));
-  let taken: string | null = null;
-  await transact(async (connection, transaction) => {
+  const marking =
+    native.beginQuickMarking(event.handle, service) ??
+    handleIn(await call(native.beginMarking, event.handle, service));
+  const ending = await transact(async ({ connection, transaction, run }) => {
     event.signal.throwIfAborted();
     // A handler that hangs would hold the marker, and keep its retry waiting.
     const cutOff = (): void => void connection.end().catch(() => {});
     event.signal.addEventListener("abort", cutOff);
     try {
-      const fate = await mark(connection, marking);
-      taken = fate;
-      if (fate === null) return;
+      const fate = await mark(run, marking);
+      if (fate === null) return null;
       await guarded(connection, fate, () =>
         enclosing.run([...outer, [pool, key]], work, transaction),
       );
+      return fate;
     } finally {
       event.signal.removeEventListener("abort", cutOff);
     }
   });
-  if (taken !== null) await confirmCommit(pool, taken);
-  return taken !== null;
-}
-
-/** A query that `work` did not wait for can fail just before COMMIT, which then rolls back and reports success. */
-async function confirmCommit(pool: PgPool<Connection>, fate: string): Promise<void> {
-  const connection = await pool.connect();
-  survive(connection);
-  const found = await rows(connection, fate).finally(() => connection.release());
-  if (found[0]?.[0] !== "committed") throw new EffectError(native.rolledBack());
+  if (ending === null) return false;
+  // A query that `work` did not wait for can fail just before COMMIT, which then rolls back and reports success.
+  if (ending[0]?.[0] !== "committed") throw new EffectError(native.rolledBack());
+  return true;
 }
 
 /** Gives the query for what became of this transaction, if the work is its to do. */
-async function mark(connection: Connection, marking: Handle): Promise<string | null> {
-  let found: string[][] | undefined;
+async function mark(run: Session["run"], marking: Handle): Promise<string | null> {
+  let found: Rows | undefined;
   for (;;) {
     const { statement, fate } = JSON.parse(native.advanceMarking(marking, found));
     if (statement === null) return fate;
-    found = await rows(connection, statement);
+    found = await run(statement).catch((error) => {
+      if (!native.recoverMarking(marking, String(error?.code))) throw error;
+      return undefined;
+    });
   }
 }
 

@@ -16,6 +16,9 @@ use crate::Event;
 
 const MOST_NAME_BYTES: usize = 64;
 const DIGEST_BYTES: usize = 8;
+/// Parsing so much costs less than handing it to another thread.
+const MOST_QUICK_BYTES: usize = 4096;
+const UNDEFINED_TABLE: &str = "42P01";
 
 /// The commit must be durable before the inbox hears of it, and a paused worker must not keep its
 /// successor waiting on the marker for ever.
@@ -134,6 +137,7 @@ pub struct Survey {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Step {
+    Restart,
     Survey,
     SetUp,
     Mark,
@@ -157,6 +161,7 @@ pub struct Marking {
     content: String,
     step: Step,
     has_set_up: bool,
+    has_tried: bool,
     has_marked: bool,
     survey: Option<Survey>,
     transaction_id: Option<String>,
@@ -183,10 +188,25 @@ impl Marking {
             ),
             step: Self::first_step(dialect),
             has_set_up: false,
+            has_tried: false,
             has_marked: false,
             survey: None,
             transaction_id: None,
         })
+    }
+
+    /// Whether [`new`](Self::new) may run on a thread that must not block.
+    pub fn is_quick(event: &Event) -> bool {
+        let body = event.body();
+        // A compressed body may be of any size.
+        body.len() <= MOST_QUICK_BYTES && matches!(body.first(), Some(b'{' | b'['))
+    }
+
+    /// For a transaction that holds nothing else, and so can begin again if the table is missing. That spares
+    /// PostgreSQL a round trip to look for it. Pass errors to [`recover`](Self::recover).
+    pub fn in_own_transaction(mut self) -> Self {
+        self.step = Step::Mark;
+        self
     }
 
     fn first_step(dialect: Dialect) -> Step {
@@ -200,13 +220,8 @@ impl Marking {
     /// What to run next, until all is known.
     pub fn statement(&self) -> Option<String> {
         let Self { key, marker, .. } = self;
-        let insert = |row: &str| {
-            format!(
-                "INSERT INTO oncehook_completions (idempotency_key) {row} ON CONFLICT DO NOTHING"
-            )
-        };
-        let mark = insert(&format!("VALUES ('{marker}')"));
         Some(match (self.step, self.dialect) {
+            (Step::Restart, _) => "ROLLBACK; BEGIN".into(),
             (Step::Survey, _) => format!(
                 "{POSTGRES_TRANSACTION}, (txid_current_if_assigned() IS NULL)::text,
                     (pg_identify_object('pg_class'::regclass, found, 0)).identity,
@@ -214,13 +229,10 @@ impl Marking {
                 FROM to_regclass('oncehook_completions') AS found"
             ),
             (Step::SetUp, dialect) => dialect.set_up(),
-            (Step::Mark, Dialect::Sqlite) => mark,
-            // One statement, so that the marker is never held without its guards.
-            (Step::Mark, Dialect::Postgres) => format!(
-                "WITH marked AS ({mark} RETURNING 1), noted AS ({})
-                SELECT txid_current()::text, {POSTGRES_GUARDS} FROM marked",
-                insert(&format!("SELECT '{}' FROM marked", self.note()))
-            ),
+            (Step::Mark, Dialect::Sqlite) => insert(&format!("VALUES ('{marker}')")),
+            (Step::Mark, Dialect::Postgres) => {
+                postgres_mark(&format!("'{marker}'"), &format!("'{}'", self.note()))
+            }
             (Step::CountMarked, _) => "SELECT CAST(changes() AS TEXT)".into(),
             (Step::Note, _) => insert(&format!("VALUES ('{}')", self.note())),
             // What follows the key starts with a letter before `z`, in case the collation ignores `:`.
@@ -232,11 +244,19 @@ impl Marking {
         })
     }
 
+    /// The next statement as a text that is the same for all events, and its values, if it has that form.
+    pub fn with_parameters(&self) -> Option<(String, [String; 2])> {
+        let values = || [self.marker.clone(), self.note()];
+        ((self.step, self.dialect) == (Step::Mark, Dialect::Postgres))
+            .then(|| (postgres_mark("$1::text", "$2::text"), values()))
+    }
+
     /// Takes the rows of the last statement, with an empty text for NULL.
     pub fn advance(&mut self, rows: &[Vec<String>]) -> Result<(), Refusal> {
         let cell = |column: usize| rows.first().and_then(|row| row.get(column)).cloned();
         let text = |column| cell(column).unwrap_or_default();
         self.step = match (self.step, self.dialect) {
+            (Step::Restart, _) => Step::Survey,
             (Step::Survey, _) => {
                 let survey = self.survey.get_or_insert_with(|| Survey {
                     transaction: text(0),
@@ -245,6 +265,7 @@ impl Marking {
                 });
                 (survey.table, survey.is_readable) = (text(2), text(3) == "true");
                 match survey.table.is_empty() && !self.has_set_up {
+                    _ if self.has_tried => self.after_marking(self.has_marked)?,
                     true => Step::SetUp,
                     false => Step::Mark,
                 }
@@ -271,15 +292,16 @@ impl Marking {
         Ok(())
     }
 
-    /// Takes the text of the last statement's error, and says whether to go on.
+    /// Takes the last statement's error, as SQLite's text or PostgreSQL's code, and says whether to go on.
     pub fn recover(&mut self, error: &str) -> bool {
-        let lacks_table = self.dialect == Dialect::Sqlite
-            && !self.has_set_up
-            && error.contains("no such table: oncehook_completions");
-        if lacks_table {
-            self.step = Step::SetUp;
-        }
-        lacks_table
+        let is_blind = self.step == Step::Mark && self.survey.is_none() && !self.has_set_up;
+        self.step = match self.dialect {
+            _ if !is_blind => return false,
+            Dialect::Sqlite if error.contains("no such table: oncehook_completions") => Step::SetUp,
+            Dialect::Postgres if error == UNDEFINED_TABLE => Step::Restart,
+            _ => return false,
+        };
+        true
     }
 
     /// Whether the work is this run's to do.
@@ -329,7 +351,7 @@ impl Marking {
     }
 
     fn after_marking(&mut self, has_marked: bool) -> Result<Step, Refusal> {
-        self.has_marked = has_marked;
+        (self.has_tried, self.has_marked) = (true, has_marked);
         if has_marked && !self.is_named() {
             return Ok(Step::Done { is_first: true });
         }
@@ -337,6 +359,7 @@ impl Marking {
             Some(Survey {
                 is_readable: false, ..
             }) => Err(Refusal::Unreadable),
+            None if self.dialect == Dialect::Postgres => Ok(Step::Survey),
             _ => Ok(Step::Read),
         }
     }
@@ -374,6 +397,20 @@ impl Marking {
             Err(Refusal::OtherContent(self.marker.clone()))
         }
     }
+}
+
+fn insert(row: &str) -> String {
+    format!("INSERT INTO oncehook_completions (idempotency_key) {row} ON CONFLICT DO NOTHING")
+}
+
+/// One statement, so that the marker is never held without its guards. Takes two SQL expressions.
+fn postgres_mark(marker: &str, note: &str) -> String {
+    format!(
+        "WITH marked AS ({} RETURNING 1), noted AS ({})
+        SELECT txid_current()::text, {POSTGRES_GUARDS} FROM marked",
+        insert(&format!("VALUES ({marker})")),
+        insert(&format!("SELECT {note} FROM marked"))
+    )
 }
 
 struct Note {

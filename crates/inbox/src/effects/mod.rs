@@ -37,6 +37,9 @@ async fn begin_marking(
     event: &Event,
     service: Option<Arc<str>>,
 ) -> Result<Marking, Failure> {
+    if Marking::is_quick(event) {
+        return Marking::new(dialect, event, service.as_deref()).map_err(refused);
+    }
     let event = event.clone();
     off_thread(move || Marking::new(dialect, &event, service.as_deref()))
         .await

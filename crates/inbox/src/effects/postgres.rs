@@ -89,7 +89,7 @@ impl Postgres {
         let marking = begin_marking(Dialect::Postgres, event, self.service.clone()).await?;
         let mut busy = Busy(None);
         let connection = busy.0.insert(self.connection().await?);
-        let mut result = transact(connection, marking, work).await;
+        let mut result = transact(connection, marking.in_own_transaction(), work).await;
         if result.is_ok() {
             result =
                 (connection.confirm_commit()).map_err(|error| Failure::retry(error.to_string()));
@@ -134,8 +134,11 @@ async fn transact(
 ) -> Result<(), Failure> {
     let transaction = client.transaction().await?;
     while let Some(sql) = marking.statement() {
-        let rows = rows(transaction.client(), &sql).await?;
-        marking.advance(&rows).map_err(refused)?;
+        match rows(transaction.client(), &sql).await {
+            Ok(rows) => marking.advance(&rows).map_err(refused)?,
+            Err(error) if marking.recover(error.code().map_or("", SqlState::code)) => {}
+            Err(error) => return Err(error.into()),
+        }
     }
     if let Some(fate) = marking.fate().filter(|_| marking.is_first()) {
         if let Err(failure) = work(&transaction).await {

@@ -11,7 +11,7 @@ from .. import _native
 from .._errors import EffectError
 from .._native import Marking
 from .drivers import Driver, Rows
-from .witness import Witness
+from .witness import SharedWitness, Witness
 
 T = TypeVar("T")
 
@@ -61,7 +61,7 @@ class Claim:
                 await driver.rows(guard)
         while sql := marking.statement():
             try:
-                rows = await driver.rows(sql)
+                rows = await driver.marking_rows(marking, sql)
             except Exception as error:
                 if not marking.recover(str(error)):
                     raise
@@ -109,18 +109,17 @@ class Claim:
 
     async def fault(self, *, may_block: bool) -> str | None:
         """Why the marker cannot be taken for committed and on disk, if it cannot."""
-        if self._witness is None:
+        witness, proof = self._witness, self.proof
+        if witness is None or proof is None:
             return None
         is_here = self.driver.is_bound_to_thread and self.thread == threading.get_ident()
-        return self._look() if may_block or is_here else await asyncio.to_thread(self._look)
-
-    def _look(self) -> str | None:
-        assert self._witness and self.proof
         try:
-            if not self._witness(self.proof):
-                return _NOT_COMMITTED
-            if self.file:
-                _native.sync_sqlite(self.file, self._sync_level)
+            if may_block or is_here:
+                has_committed = self._look(witness, proof)
+            elif isinstance(witness, SharedWitness):
+                has_committed = await asyncio.wrap_future(witness.submit(proof))
+            else:
+                has_committed = await asyncio.to_thread(self._look, witness, proof)
         except Exception as error:
             # The first marker takes its table with it.
             if _code(error) == _UNDEFINED_TABLE:
@@ -129,7 +128,13 @@ class Claim:
                 f"the check that the event's marker committed raised {type(error).__qualname__}. "
                 "It needs a connection of its own, with the handler's address and login"
             )
-        return None
+        return None if has_committed else _NOT_COMMITTED
+
+    def _look(self, witness: Witness, proof: str) -> bool:
+        has_committed = witness(proof)
+        if has_committed and self.file:
+            _native.sync_sqlite(self.file, self._sync_level)
+        return has_committed
 
 
 def _as_text(rows: Rows) -> list[list[str]]:

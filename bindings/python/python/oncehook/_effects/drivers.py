@@ -8,10 +8,11 @@ import contextlib
 import sqlite3
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeAlias
 
 from .._errors import Error
+from .._native import Marking
 from . import witness
 from .witness import Witness
 
@@ -41,6 +42,10 @@ class Driver(ABC):
 
     @abstractmethod
     async def rows(self, sql: str) -> Rows: ...
+
+    async def marking_rows(self, marking: Marking, sql: str) -> Rows:
+        """Runs `sql`, which is the marking's next statement."""
+        return await self.rows(sql)
 
     @abstractmethod
     def witness(self, proof: str, file: str) -> Witness | None:
@@ -122,6 +127,12 @@ class Asyncpg(Driver):
             return list(await self.db.fetch(sql))
         await self.db.execute(sql)
         return []
+
+    async def marking_rows(self, marking: Marking, sql: str) -> Rows:
+        # asyncpg prepares each new text, which takes a round trip and a place in its cache.
+        if general := marking.with_parameters():
+            return list(await self.db.fetch(general[0], *general[1]))
+        return await self.rows(sql)
 
     def witness(self, proof: str, file: str) -> Witness:
         return witness.like_asyncpg(self.raw)
@@ -225,7 +236,13 @@ def is_async_sqlalchemy(db: Any) -> bool:
 
 
 def _is_from(db: object, package: str) -> bool:
-    return any(f"{kind.__module__}.".startswith(f"{package}.") for kind in type(db).__mro__)
+    kind: type = type(db)
+    return _descends_from(kind, package)
+
+
+@lru_cache
+def _descends_from(kind: type, package: str) -> bool:
+    return any(f"{base.__module__}.".startswith(f"{package}.") for base in kind.__mro__)
 
 
 def _is_sqlite(dialect: str) -> bool:
