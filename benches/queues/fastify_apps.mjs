@@ -56,14 +56,13 @@ async function withGraphileWorker() {
   });
   const utils = await makeWorkerUtils(options());
   await utils.migrate();
-  // As on its page about performance, it runs 24 jobs at once and claims up to 500. With its two
-  // delays, events that come one by one still share claims and results. It prepares its statements
-  // and uses LISTEN/NOTIFY by default.
+  // The settings of its page on performance: it claims 500 at a time, and batches results. Longer
+  // delays and a `refetchDelay` were no faster. It prepares statements and uses LISTEN/NOTIFY by default.
   const worker = {
     concurrentJobs: 24,
-    localQueue: { size: 500, refetchDelay: { durationMs: 20, threshold: 499 } },
-    completeJobBatchDelay: 50,
-    failJobBatchDelay: 50,
+    localQueue: { size: 500 },
+    completeJobBatchDelay: 0,
+    failJobBatchDelay: 0,
   };
   const taskList = { book: ({ body }) => bookIfNew(payments, JSON.parse(body).id).then(() => {}) };
   return {
