@@ -10,6 +10,7 @@ use oncehook_rig::key_server::KeyServer;
 use oncehook_verify::{Clock, Profile, Request, Verifier};
 use ring::rand::SystemRandom;
 use ring::signature::{self, EcdsaKeyPair, KeyPair, RsaKeyPair, UnparsedPublicKey};
+use serde_json::json;
 
 use crate::deliveries::KIB;
 use crate::report::Target::AtMost;
@@ -25,15 +26,31 @@ type Check = Box<dyn Fn() -> bool>;
 
 /// The provider's sample event, whose key has come from a stand-in.
 async fn ours(provider: &str, credential: Option<&str>) -> Result<Check> {
+    signed_by(&Profile::builtin(provider)?, credential).await
+}
+
+/// What a topic sends unless it is told otherwise, and what a verifier tries second.
+async fn sns_version_1() -> Result<Check> {
+    let scheme = json!({"algorithm": "rsa-sha1", "when": {"SignatureVersion": "1"}});
+    let sender = Profile::builtin("aws-sns")?.with_overrides(&json!({ "signature": scheme }))?;
+    signed_by(&sender, None).await
+}
+
+/// The sample of `sender`, checked by the built-in profile of that name.
+async fn signed_by(sender: &Profile, credential: Option<&str>) -> Result<Check> {
+    let provider = sender.name();
     let profile = Profile::builtin(provider)?;
-    let mut verifier = Verifier::builder(&profile, credential)
-        .public_url(format!("https://example.com/hooks/{provider}"))
-        .endpoint_id("WEBHOOK0000000001");
-    if profile.needs_scopes() {
-        verifier = verifier.scopes([TOPIC]);
-    }
-    let verifier = verifier.build()?;
-    let signer = testing::signer_for(&verifier, [profile.generate_secret()?.signing()])?;
+    let verifier_of = |profile: &Profile| {
+        let mut verifier = Verifier::builder(profile, credential)
+            .public_url(format!("https://example.com/hooks/{provider}"))
+            .endpoint_id("WEBHOOK0000000001");
+        if profile.needs_scopes() {
+            verifier = verifier.scopes([TOPIC]);
+        }
+        verifier.build()
+    };
+    let verifier = verifier_of(&profile)?;
+    let signer = testing::signer_for(&verifier_of(sender)?, [sender.generate_secret()?.signing()])?;
     let (head, body) = signer.sign(testing::sample_for(&verifier))?.into_parts();
 
     let server = KeyServer::start().await;
@@ -93,11 +110,15 @@ fn bare(
 
 pub(crate) async fn run() -> Result<()> {
     heading("Verifying a sample event under a cached key: RSA-2048");
-    let [bare, paypal, sns, pubsub] = race(
+    let [bare, paypal, sns_1, sns_2, pubsub] = race(
         [
             ("ring alone, over 1 KiB", &*bare_rsa()?),
             ("oncehook, paypal", &*ours("paypal", None).await?),
-            ("oncehook, aws-sns", &*ours("aws-sns", None).await?),
+            ("oncehook, aws-sns version 1", &*sns_version_1().await?),
+            (
+                "oncehook, aws-sns version 2",
+                &*ours("aws-sns", None).await?,
+            ),
             (
                 "oncehook, google-pubsub (JWT)",
                 &*ours("google-pubsub", None).await?,
@@ -107,7 +128,8 @@ pub(crate) async fn run() -> Result<()> {
     );
     for (name, ours) in [
         ("paypal", paypal),
-        ("aws-sns", sns),
+        ("aws-sns version 1", sns_1),
+        ("aws-sns version 2", sns_2),
         ("google-pubsub", pubsub),
     ] {
         judged(

@@ -3,9 +3,10 @@
 use std::borrow::Cow;
 
 use http::header::{CONTENT_LENGTH, TRANSFER_ENCODING};
-use http::{HeaderMap, HeaderName, HeaderValue, StatusCode};
+use http::{HeaderMap, HeaderValue, StatusCode};
 
 /// Servers decode headers as Latin-1, so that undoes it. Other text is taken as UTF-8.
+#[inline]
 pub fn bytes_of(text: Cow<'_, str>) -> Cow<'_, [u8]> {
     match text {
         Cow::Borrowed(ascii) if ascii.is_ascii() => ascii.as_bytes().into(),
@@ -21,15 +22,6 @@ pub fn bytes_of(text: Cow<'_, str>) -> Cow<'_, [u8]> {
 /// A header's value as a host's server would have decoded it.
 pub fn latin1(bytes: &[u8]) -> String {
     bytes.iter().copied().map(char::from).collect()
-}
-
-/// Adds a header. One that HTTP could not have carried counts as absent.
-pub fn add_header(map: &mut HeaderMap, name: &[u8], value: &[u8]) {
-    let name = HeaderName::from_bytes(name);
-    if let (Ok(name), Ok(value)) = (name, HeaderValue::from_bytes(value.trim_ascii())) {
-        // The map is full only after many thousands.
-        let _ = map.try_append(name, value);
-    }
 }
 
 /// Each name once, with its values joined by commas.

@@ -6,7 +6,7 @@ use std::time::{SystemTime, UNIX_EPOCH};
 use http::HeaderMap;
 use napi_derive::napi;
 use oncehook_bindings::{Fault, FaultClass, Head, Seconds, wire};
-use oncehook_verify::Rejection;
+use oncehook_verify::{RawHeaders, Rejection};
 use serde_json::{Value, json};
 
 /// An error for the package to throw: the `name` of its class, its `message`, and its other fields.
@@ -60,14 +60,19 @@ pub(crate) fn throw(error: impl Into<Thrown>) -> napi::Error {
     error.into().into()
 }
 
-/// Names and values in turn, a line each: one string crosses from JavaScript far faster than many.
 pub(crate) fn headers(lines: &str) -> HeaderMap {
-    let mut map = HeaderMap::with_capacity(6);
-    let mut lines = lines.split('\n');
+    raw_headers(lines).to_map()
+}
+
+/// Names and values in turn, a line each: one string crosses from JavaScript far faster than many.
+pub(crate) fn raw_headers(text: &str) -> RawHeaders {
+    let count = text.bytes().filter(|byte| *byte == b'\n').count() / 2;
+    let mut raw = RawHeaders::with_capacity(count, text.len());
+    let mut lines = text.split('\n');
     while let (Some(name), Some(value)) = (lines.next(), lines.next()) {
-        wire::add_header(&mut map, name.as_bytes(), &wire::bytes_of(value.into()));
+        raw.push(name.as_bytes(), &wire::bytes_of(value.into()));
     }
-    map
+    raw
 }
 
 pub(crate) fn header_object(headers: &HeaderMap) -> Value {

@@ -58,10 +58,9 @@ fn verdict_letter(verdict: Result<Passage, Reply>) -> Letter {
         "correlationId": passage.correlation_id,
         "events": Vec::from_iter(events.iter().map(describe_event)),
     });
-    let (proof, headers) = (passage.verified.clone(), passage.headers.clone());
+    let (proof, headers) = (passage.verified.clone(), (&passage.headers).into());
     let size = proof.body().len();
     let letter = Letter::of(data).holding(passage, 0);
-    let headers = headers.into();
     let letter = letter.holding(Verified { proof, headers }, size);
     (events.into_iter()).fold(letter, |letter, event| letter.holding(event, 0))
 }

@@ -3,13 +3,12 @@
 use std::borrow::Cow;
 
 use bytes::Bytes;
-use http::HeaderMap;
 use napi::bindgen_prelude::{Buffer, Either, External};
 use napi_derive::napi;
 use oncehook_bindings::{Endpoint, Recipe, Seconds};
 use oncehook_inbox::Event;
 use oncehook_support::Adjust;
-use oncehook_verify::{Explainer, Identity, Request, Verifier};
+use oncehook_verify::{Explainer, Identity, RawHeaders, Request, Verifier};
 use serde_json::{Value, json};
 
 use crate::convert::{self, GivenHead, Thrown, throw, unix_millis};
@@ -23,19 +22,7 @@ const WEIGHTY_BYTES: usize = 4 << 10;
 
 pub(crate) struct Verified {
     pub(crate) proof: oncehook_verify::Verified,
-    pub(crate) headers: KeptHeaders,
-}
-
-pub(crate) enum KeptHeaders {
-    Read(Box<HeaderMap>),
-    /// As they came. Many callers never ask for the events, and a map that waits for the collector costs more than the hash.
-    Lines(String),
-}
-
-impl From<HeaderMap> for KeptHeaders {
-    fn from(headers: HeaderMap) -> Self {
-        Self::Read(headers.into())
-    }
+    pub(crate) headers: RawHeaders,
 }
 
 fn refuse_tenants(verifier: &Verifier) -> Result<(), Thrown> {
@@ -87,12 +74,12 @@ fn verify(
     url: Option<String>,
     now: Option<f64>,
 ) -> napi::Result<Either<External<Held>, String>> {
-    let (verifier, read) = (endpoint_of(verifier).verifier(), convert::headers(&headers));
-    let request = Request::new(&read, Bytes::copy_from_slice(body))
+    let verifier = endpoint_of(verifier).verifier();
+    let headers = convert::raw_headers(&headers);
+    let request = Request::of_raw(&headers, Bytes::copy_from_slice(body))
         .with(method.as_deref(), Request::with_method)
         .with(url.as_deref(), Request::with_url)
         .with(now.map(convert::time).transpose()?, Request::at);
-    let headers = KeptHeaders::Lines(headers);
     Ok(
         match check_at_once(&verifier, request).map(|proof| Verified { proof, headers }) {
             Ok(verified) if body.len() < WEIGHTY_BYTES => Either::A(hold(verified)),
@@ -115,7 +102,7 @@ fn verify_elsewhere(
     start(mailbox, ticket, async move {
         refuse_tenants(&endpoint.verifier())?;
         let proof = endpoint.verify(head.request(body)).await?;
-        let headers = head.headers.into();
+        let headers = (&head.headers).into();
         Ok(Letter::of(Value::Null).holding(Verified { proof, headers }, size))
     })
 }
@@ -136,10 +123,7 @@ fn describe_verified(verified: &External<Held>) -> String {
 #[napi(catch_unwind)]
 fn identify(verified: &External<Held>) -> Letter {
     let Verified { proof, headers } = held(verified);
-    let events = match headers {
-        KeptHeaders::Read(headers) => proof.identify(headers).events,
-        KeptHeaders::Lines(lines) => proof.identify(&convert::headers(lines)).events,
-    };
+    let events = proof.identify_raw(headers).events;
     let describe = |event: &Identity| {
         json!({
             "id": Some(event.id()).filter(|_| !event.is_anonymous()),

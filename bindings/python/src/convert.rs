@@ -5,7 +5,7 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use http::HeaderMap;
 use oncehook_bindings::{Head, LAST_SECOND, wire};
-use oncehook_verify::Coverage;
+use oncehook_verify::{Coverage, RawHeaders};
 use pyo3::exceptions::{PyTypeError, PyValueError};
 use pyo3::intern;
 use pyo3::prelude::*;
@@ -15,6 +15,9 @@ use pyo3::types::{
 };
 
 use crate::errors;
+
+const USUAL_HEADERS: usize = 16;
+const USUAL_HEADER_BYTES: usize = 768;
 
 pub(crate) fn head(
     headers: &Bound<'_, PyAny>,
@@ -62,14 +65,18 @@ pub(crate) fn body<'py>(body: &Bound<'py, PyAny>) -> PyResult<Bound<'py, PyBytes
     }
 }
 
-/// Headers from a mapping or from pairs. One that HTTP could not have carried counts as absent.
 pub(crate) fn headers(headers: &Bound<'_, PyAny>) -> PyResult<HeaderMap> {
-    let mut map = HeaderMap::with_capacity(12);
+    Ok(raw_headers(headers)?.to_map())
+}
+
+/// Headers from a mapping or from pairs.
+pub(crate) fn raw_headers(headers: &Bound<'_, PyAny>) -> PyResult<RawHeaders> {
+    let mut raw = RawHeaders::with_capacity(USUAL_HEADERS, USUAL_HEADER_BYTES);
     if let Ok(dict) = headers.cast_exact::<PyDict>() {
         for (name, value) in dict {
-            add_header(&mut map, &name, &value)?;
+            add_header(&mut raw, &name, &value)?;
         }
-        return Ok(map);
+        return Ok(raw);
     }
     let items = match headers.is_exact_instance_of::<PyList>() {
         true => None,
@@ -85,13 +92,13 @@ pub(crate) fn headers(headers: &Bound<'_, PyAny>) -> PyResult<HeaderMap> {
             Err(_) => pair.extract(),
         }
         .map_err(no_pairs)?;
-        add_header(&mut map, &name, &value)?;
+        add_header(&mut raw, &name, &value)?;
     }
-    Ok(map)
+    Ok(raw)
 }
 
 fn add_header(
-    map: &mut HeaderMap,
+    raw: &mut RawHeaders,
     name: &Bound<'_, PyAny>,
     value: &Bound<'_, PyAny>,
 ) -> PyResult<()> {
@@ -99,21 +106,21 @@ fn add_header(
     if value.is_none() {
         return Ok(());
     }
-    wire::add_header(map, &wire_bytes(name)?, &wire_bytes(value)?);
+    raw.push(&wire_bytes(name)?, &wire_bytes(value)?);
     Ok(())
 }
 
 fn wire_bytes<'a>(text: &'a Bound<'_, PyAny>) -> PyResult<Cow<'a, [u8]>> {
-    if let Ok(bytes) = text.cast::<PyBytes>() {
-        return Ok(bytes.as_bytes().into());
+    if let Ok(text) = text.cast::<PyString>() {
+        return Ok(wire::bytes_of(text.to_string_lossy()));
     }
-    let Ok(text) = text.cast::<PyString>() else {
+    let Ok(bytes) = text.cast::<PyBytes>() else {
         let found = text.get_type().name()?;
         return Err(PyTypeError::new_err(format!(
             "a header's name and value must be str or bytes, not {found}"
         )));
     };
-    Ok(wire::bytes_of(text.to_string_lossy()))
+    Ok(bytes.as_bytes().into())
 }
 
 /// An `oncehook.Headers`.
@@ -128,7 +135,7 @@ pub(crate) fn header_dict<'py>(
 }
 
 /// A URL as text. Starlette's and other URL objects give theirs through `str`.
-fn url(url: Option<&Bound<'_, PyAny>>) -> PyResult<Option<String>> {
+pub(crate) fn url(url: Option<&Bound<'_, PyAny>>) -> PyResult<Option<String>> {
     let text = |url: &Bound<'_, PyAny>| match url.cast::<PyBytes>() {
         Ok(bytes) => Ok(String::from_utf8_lossy(bytes.as_bytes()).into_owned()),
         Err(_) => Ok(url.str()?.to_string_lossy().into_owned()),

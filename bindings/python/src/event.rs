@@ -2,8 +2,8 @@
 
 use std::time::SystemTime;
 
-use http::HeaderMap;
 use oncehook_bindings::Run;
+use oncehook_verify::RawHeaders;
 use pyo3::exceptions::PyValueError;
 use pyo3::prelude::*;
 use pyo3::types::PyFrozenSet;
@@ -15,7 +15,7 @@ use crate::{convert, errors};
 #[derive(Clone)]
 pub(crate) struct Verified {
     pub(crate) proof: oncehook_verify::Verified,
-    pub(crate) headers: HeaderMap,
+    pub(crate) headers: RawHeaders,
 }
 
 #[pymethods]
@@ -61,7 +61,7 @@ impl Verified {
 
     /// The request's events: one, or each item of a batch.
     fn identify(&self, py: Python<'_>) -> Vec<Identity> {
-        let identified = py.detach(|| self.proof.identify(&self.headers));
+        let identified = py.detach(|| self.proof.identify_raw(&self.headers));
         identified.events.into_iter().map(Identity).collect()
     }
 

@@ -158,7 +158,7 @@ impl Passage {
         Delivery {
             verified: Verified {
                 proof: self.0.verified.clone(),
-                headers: self.0.headers.clone(),
+                headers: (&self.0.headers).into(),
             },
             events: events.map(|event| Event(event, self.0.number)).collect(),
             correlation_id: self.0.correlation_id.clone(),

@@ -3,7 +3,9 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use oncehook_bindings::{Endpoint, Wanted, verify_only};
+use oncehook_bindings::{Endpoint, Head, Wanted, verify_only};
+use oncehook_support::Adjust;
+use oncehook_verify::Request;
 use pyo3::prelude::*;
 use pyo3::pybacked::PyBackedBytes;
 use pyo3::types::PyBytes;
@@ -66,23 +68,32 @@ impl Verifier {
         now: Option<Moment>,
     ) -> PyResult<Verified> {
         let py = body.py();
-        let body = Bytes::from_owner(PyBackedBytes::from(convert::body(body)?));
-        let head = convert::head(headers, method.to_owned(), url, now)?;
-        let is_large = body.len() >= DETACH_FROM_BYTES;
-        let verify = || self.0.verify_at_once(head.request(body.clone()));
+        let (body, headers) = (convert::body(body)?, convert::raw_headers(headers)?);
+        let (url, now) = (convert::url(url)?, now.map(|now| now.0));
+        let shared = Bytes::from_owner(PyBackedBytes::from(body.clone()));
+        let is_large = shared.len() >= DETACH_FROM_BYTES;
+        let request = Request::of_raw(&headers, shared)
+            .with_method(method)
+            .with(url.as_deref(), Request::with_url)
+            .with(now, Request::at);
         let verdict = if is_large {
-            py.detach(verify)
+            py.detach(|| self.0.verify_at_once(request))
         } else {
-            verify()
+            self.0.verify_at_once(request)
         };
-        let (verdict, headers) = match verdict {
-            Some(verdict) => (verdict, head.headers),
+        let verdict = match verdict {
+            Some(verdict) => verdict,
             None => {
+                let head = Head {
+                    headers: headers.to_map(),
+                    method: method.to_owned(),
+                    url,
+                    tenant: None,
+                    now,
+                };
                 // A copy, since no other thread may drop what is Python's.
-                let (endpoint, body) = (self.0.clone(), Bytes::copy_from_slice(&body));
-                wait(py, async move {
-                    (endpoint.verify(head.request(body)).await, head.headers)
-                })?
+                let (endpoint, body) = (self.0.clone(), Bytes::copy_from_slice(body.as_bytes()));
+                wait(py, async move { endpoint.verify(head.request(body)).await })?
             }
         };
         // Asked last, since such a verifier refuses everything.

@@ -162,7 +162,7 @@ impl Verifier {
             return None;
         }
         let mut stored = (lines.join("\n") + "\n").into_bytes();
-        for (name, value) in request.headers {
+        for (name, value) in request.headers() {
             let is_needed = || {
                 name == SIGNATURE_INPUT || needed().flat_map(Lookup::headers).any(|it| it == name)
             };

@@ -30,6 +30,7 @@ mod draft;
 mod error;
 mod explain;
 mod handshake;
+mod headers;
 mod identity;
 mod json;
 mod kept;
@@ -44,6 +45,7 @@ mod profile;
 pub mod rehearse;
 mod request;
 mod safe_headers;
+mod scan;
 mod secret;
 mod signature;
 mod signer;
@@ -62,6 +64,8 @@ pub use error::nearest;
 pub use error::{Code, ConfigError, Rejection};
 pub use explain::{Cause, Explainer, Explanation, Mistake};
 pub use handshake::FollowUp;
+#[doc(hidden)]
+pub use headers::RawHeaders;
 #[doc(hidden)]
 pub use identity::Likeness;
 pub use identity::{Identified, Identity};

@@ -3,8 +3,9 @@
 use std::borrow::Cow;
 use std::fmt;
 
-use http::{HeaderMap, HeaderName};
+use http::HeaderName;
 
+use crate::headers::Headers;
 use crate::json::{self, FieldPath, Picked};
 use crate::payload::{form, gzip};
 
@@ -41,7 +42,7 @@ pub(crate) struct Lookup {
 /// The parts of a request that places refer to.
 #[derive(Clone, Copy)]
 pub(crate) struct View<'a> {
-    pub(crate) headers: &'a HeaderMap,
+    pub(crate) headers: Headers<'a>,
     pub(crate) query: Option<&'a str>,
     pub(crate) body: &'a [u8],
     pub(crate) fields: Option<&'a Picked<'a, 'a>>,
@@ -62,9 +63,13 @@ pub(crate) enum Found<'a> {
 }
 
 impl<'a> View<'a> {
-    pub(crate) fn new(headers: &'a HeaderMap, query: Option<&'a str>, body: &'a [u8]) -> Self {
+    pub(crate) fn new(
+        headers: impl Into<Headers<'a>>,
+        query: Option<&'a str>,
+        body: &'a [u8],
+    ) -> Self {
         Self {
-            headers,
+            headers: headers.into(),
             query,
             body,
             fields: None,
@@ -110,12 +115,7 @@ impl Place {
     #[inline]
     pub(crate) fn read<'a>(&self, view: &View<'a>) -> Found<'a> {
         match self {
-            Self::Header(name) => sole(
-                view.headers
-                    .get_all(name)
-                    .iter()
-                    .map(|value| value.as_bytes().into()),
-            ),
+            Self::Header(name) => sole(view.headers.all(name).map(Cow::from)),
             _ => self.read_parsed(view),
         }
     }
@@ -236,18 +236,13 @@ impl Lookup {
         structure.map_or(Found::Absent, Found::Structure)
     }
 
-    /// A shortcut for [`read`](Self::read): the value, if the first place is a header and none is repeated.
+    /// A shortcut for [`read`](Self::read): the value, if the first place is a header that came once.
     #[inline]
-    pub(crate) fn usual_header<'a>(&self, headers: &'a HeaderMap) -> Option<&'a [u8]> {
-        /// Up to this many, comparing names is quicker than hashing one.
-        const FEW_HEADERS: usize = 16;
-        let value = match &self.places[0] {
-            _ if headers.len() != headers.keys_len() => return None,
-            Place::Header(name) if headers.len() > FEW_HEADERS => headers.get(name)?,
-            Place::Header(name) => headers.iter().find(|(other, _)| *other == name)?.1,
-            _ => return None,
-        };
-        Some(value.as_bytes()).filter(|value| !value.is_empty())
+    pub(crate) fn usual_header<'a>(&self, headers: Headers<'a>) -> Option<&'a [u8]> {
+        match &self.places[0] {
+            Place::Header(name) => headers.only(name).filter(|value| !value.is_empty()),
+            _ => None,
+        }
     }
 
     pub(crate) fn headers(&self) -> impl Iterator<Item = &HeaderName> {

@@ -6,12 +6,13 @@ use std::time::SystemTime;
 use bytes::Bytes;
 use http::HeaderMap;
 
-use crate::{KeptRequest, KeyCache};
+use crate::headers::Headers;
+use crate::{KeptRequest, KeyCache, RawHeaders};
 
 /// The headers and exact body bytes of a request, and its method and URL where those matter.
 #[derive(Clone)]
 pub struct Request<'a> {
-    pub(crate) headers: &'a HeaderMap,
+    pub(crate) headers: Headers<'a>,
     pub(crate) body: Bytes,
     pub(crate) method: &'a str,
     pub(crate) url: Option<&'a str>,
@@ -25,9 +26,21 @@ pub struct Request<'a> {
 impl<'a> Request<'a> {
     /// A POST with these headers and this body.
     pub fn new(headers: &'a HeaderMap, body: impl Into<Bytes>) -> Self {
+        Self::post(headers.into(), body.into())
+    }
+
+    /// The same, for headers that are not in a map yet.
+    #[doc(hidden)]
+    #[inline]
+    pub fn of_raw(headers: &'a RawHeaders, body: Bytes) -> Self {
+        Self::post(headers.into(), body)
+    }
+
+    #[inline]
+    fn post(headers: Headers<'a>, body: Bytes) -> Self {
         Self {
             headers,
-            body: body.into(),
+            body,
             method: "POST",
             url: None,
             at: None,
@@ -76,7 +89,7 @@ impl<'a> Request<'a> {
 
     /// The headers.
     pub fn headers(&self) -> &'a HeaderMap {
-        self.headers
+        self.headers.map()
     }
 
     /// The body.

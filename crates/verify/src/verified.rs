@@ -15,7 +15,7 @@ use crate::signature::Scheme;
 use crate::signature::check::Authentic;
 use crate::signature::keyring::Entry;
 use crate::verifier::Settings;
-use crate::{Coverage, Identified, PayloadError, Request, identity, payload};
+use crate::{Coverage, Identified, PayloadError, RawHeaders, Request, identity, payload};
 
 /// The exact bytes of an authentic request. Only a successful check makes one.
 #[derive(Clone)]
@@ -82,8 +82,7 @@ impl Verified {
         let query = request.query().filter(|query| !query.is_empty());
         let query = query.map(|query| Query::new(query, &settings, authentic.entry, &request.body));
         let is_form = !matches!(request.body.first(), Some(b'{' | b'['))
-            && (request.headers.get(CONTENT_TYPE))
-                .is_some_and(|value| payload::is_form_type(value.as_bytes()));
+            && (request.headers.all(&CONTENT_TYPE).next()).is_some_and(payload::is_form_type);
         Self {
             context: Context {
                 settings,
@@ -194,7 +193,13 @@ impl Verified {
     /// `headers` are those that were verified. An event that cannot be read is still returned, with
     /// a [`problem`](crate::Identity::problem), since it is authentic and must not be lost.
     pub fn identify(&self, headers: &HeaderMap) -> Identified {
-        identity::identify(self, headers)
+        identity::identify(self, headers.into())
+    }
+
+    /// The same, for headers that are not in a map yet.
+    #[doc(hidden)]
+    pub fn identify_raw(&self, headers: &RawHeaders) -> Identified {
+        identity::identify(self, headers.into())
     }
 
     /// The pass over a plain body is put off until here, since most callers never need it.

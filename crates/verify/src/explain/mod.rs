@@ -113,7 +113,7 @@ impl Explainer {
                 .parse()
                 .map_err(|_| ConfigError::new("method", "is not an HTTP method"))?,
             url: self.url(&profile, &request)?,
-            headers: request.headers.clone(),
+            headers: request.headers().clone(),
             body: request.body.clone(),
         };
         let given = self.verifier(&profile, self.secrets.iter().map(|secret| secret.as_str()));

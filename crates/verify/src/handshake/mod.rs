@@ -252,7 +252,7 @@ impl Handshake {
                 && (self.secret.is_some()
                     || !signature_headers
                         .iter()
-                        .any(|name| request.headers.contains_key(name)))
+                        .any(|name| request.headers().contains_key(name)))
         };
         self.method
             .as_ref()

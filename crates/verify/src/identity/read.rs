@@ -11,6 +11,7 @@ use super::labels::Labels;
 use super::{EventRule, Identified, Identity, KeyPart, Likeness};
 use crate::batch::{Batch, Split};
 use crate::content::digest_of_bytes;
+use crate::headers::Headers;
 use crate::json::{self, Picked, Unreadable};
 use crate::nesting::{Bounds, Nesting};
 use crate::payload::gzip;
@@ -21,7 +22,7 @@ use crate::{Code, ContentRule, Rejection, Verified};
 /// 160 bits: far beyond a collision, and short enough to read in a list.
 const DIGEST_ID_BYTES: usize = 20;
 
-pub(crate) fn identify(verified: &Verified, headers: &HeaderMap) -> Identified {
+pub(crate) fn identify(verified: &Verified, headers: Headers<'_>) -> Identified {
     let settings = verified.settings();
     let (spec, limits) = (settings.profile.spec(), settings.limits);
     let sent = &*without_tokens(verified);

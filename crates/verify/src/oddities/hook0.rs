@@ -33,6 +33,7 @@ impl OddPart for Headers {
         let view = &inputs.view;
         let signature = view
             .headers
+            .map()
             .get(SIGNATURE)
             .and_then(|value| value.to_str().ok());
         let entries = signature.unwrap_or(USUAL_ENTRY).split(',');

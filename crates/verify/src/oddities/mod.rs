@@ -86,7 +86,7 @@ pub(crate) trait OddPart: Debug + RefUnwindSafe + Sync {
 
 /// The value of a header that a request lists as signed. The name is a stranger's, so no refusal quotes it.
 fn listed_header<'a>(view: &View<'a>, name: &str) -> Result<&'a [u8], Rejection> {
-    let mut values = view.headers.get_all(name).iter();
+    let mut values = view.headers.map().get_all(name).iter();
     match (values.next(), values.next()) {
         (Some(value), None) => Ok(value.as_bytes()),
         _ => Err(Rejection::malformed_signature(

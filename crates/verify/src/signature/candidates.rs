@@ -10,6 +10,7 @@ use crate::Rejection;
 use crate::kept::Seals;
 use crate::oddities::{braintree, ebay};
 use crate::place::{Found, Place, View};
+use crate::scan::find_byte;
 
 /// The longest signature but RSA's, which is ECDSA's in DER.
 const MAX_BYTES: usize = 72;
@@ -131,12 +132,9 @@ impl<'a> Candidates<'a> {
         })
     }
 
+    #[inline]
     pub(crate) fn iter(&self) -> impl Iterator<Item = &Candidate> {
-        (0..self.kept).map(|index| {
-            self.first
-                .get(index)
-                .unwrap_or_else(|| &self.more[index - self.first.len()])
-        })
+        self.first.iter().chain(&self.more).take(self.kept)
     }
 
     /// Collects from every place and every repeat of a header. Succeeds only with at least one.
@@ -157,9 +155,9 @@ impl<'a> Candidates<'a> {
         let mut is_present = usual.is_some();
         for place in &scheme.from.places[usize::from(is_present)..] {
             if let Place::Header(name) = place {
-                for value in view.headers.get_all(name) {
+                for value in view.headers.all(name) {
                     is_present |= !value.is_empty();
-                    self.add_header(scheme, value.as_bytes(), limit)?;
+                    self.add_header(scheme, value, limit)?;
                 }
                 continue;
             }
@@ -202,7 +200,7 @@ impl<'a> Candidates<'a> {
         if scheme.algorithm == Algorithm::Token {
             return self.add_token(scheme, value, limit);
         }
-        if !value.is_ascii() {
+        if find_byte(value, |byte| !byte.is_ascii()).is_some() {
             return Err(Rejection::malformed_signature(format!(
                 "{} is not ASCII",
                 scheme.from
@@ -328,13 +326,8 @@ fn time_entry<'a>(scheme: &Scheme, text: &'a [u8], is_first: bool) -> Option<(us
 /// `text` up to the end of its first entry.
 #[inline]
 fn word(text: &[u8]) -> &[u8] {
-    let is_end = |byte: &u8| (*byte == b' ') | (*byte == b',') | (*byte == b';') | (*byte == b'\t');
-    // Whole blocks are tested without a branch, which the compiler turns into vector instructions.
-    let is_clear =
-        |block: &&[u8; 16]| !block.iter().fold(false, |found, byte| found | is_end(byte));
-    let clear = text.as_chunks::<16>().0.iter().take_while(is_clear).count() * 16;
-    let end = text[clear..].iter().position(is_end);
-    &text[..end.map_or(text.len(), |end| clear + end)]
+    let is_end = |byte| (byte == b' ') | (byte == b',') | (byte == b';') | (byte == b'\t');
+    &text[..find_byte(text, is_end).unwrap_or(text.len())]
 }
 
 #[cold]

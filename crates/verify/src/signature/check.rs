@@ -172,12 +172,12 @@ impl Check<'_> {
             if verdict.is_ok() || group.len() == value.len() {
                 break;
             }
-            let mut headers = view.headers.clone();
+            let mut headers = view.headers.map().clone();
             if let Ok(group) = http::HeaderValue::from_bytes(group) {
                 headers.insert(name, group);
             }
             verdict = self.listed(View {
-                headers: &headers,
+                headers: (&headers).into(),
                 ..view
             });
         }

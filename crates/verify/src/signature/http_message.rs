@@ -118,7 +118,7 @@ fn bytes(entry: &ListEntry) -> Option<&[u8]> {
 }
 
 fn has_digest(view: &View<'_>) -> Result<(), Rejection> {
-    let digests = dictionary(view.headers, CONTENT_DIGEST)?;
+    let digests = dictionary(view.headers.map(), CONTENT_DIGEST)?;
     let claimed = |name: &str| {
         digests
             .get(name)
@@ -146,8 +146,8 @@ impl Check<'_> {
             .headers()
             .next()
             .ok_or_else(|| unusable(from, &Found::Absent))?;
-        let signatures = dictionary(view.headers, name.as_str())?;
-        let inputs = dictionary(view.headers, SIGNATURE_INPUT)?;
+        let signatures = dictionary(view.headers.map(), name.as_str())?;
+        let inputs = dictionary(view.headers.map(), SIGNATURE_INPUT)?;
         let limit = self.settings.limits.signatures;
         if signatures.len() > limit {
             return Err(Rejection::malformed_signature(format!(
@@ -210,7 +210,7 @@ impl Check<'_> {
         let target = Target {
             method: self.request.method,
             url: &url,
-            headers: view.headers,
+            headers: view.headers.map(),
         };
         let parameters = vec![ListEntry::InnerList(input.clone())].serialize();
         let base = target.base(&components, &parameters.unwrap_or_default()).ok_or_else(|| {

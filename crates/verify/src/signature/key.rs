@@ -332,11 +332,14 @@ impl Key {
     }
 }
 
-#[inline]
+/// Inlined, so that each comparison is compiled for its length.
+#[inline(always)]
 fn is_among(expected: &[u8], candidates: &Candidates<'_>) -> bool {
-    candidates.iter().fold(false, |found, candidate| {
-        found | equal(expected, candidate.bytes())
-    })
+    let mut found = false;
+    for candidate in candidates.iter() {
+        found |= equal(expected, candidate.bytes());
+    }
+    found
 }
 
 /// The SHA-1 or SHA-256, as `algorithm` has it, of `message` and then `suffix`.
@@ -360,8 +363,11 @@ fn mac<M: Mac + Clone>(key: &M, message: &Message<'_>) -> hmac::digest::Output<M
 }
 
 /// Constant-time equality. The differences are gathered first, as `subtle` pays for a barrier on each element.
-#[inline]
+#[inline(always)]
 pub(crate) fn equal(a: &[u8], b: &[u8]) -> bool {
+    if a.len() != b.len() {
+        return false;
+    }
     let differences = a.iter().zip(b).fold(0, |found, (a, b)| found | (a ^ b));
-    a.len() == b.len() && std::hint::black_box(differences).ct_eq(&0).into()
+    std::hint::black_box(differences).ct_eq(&0).into()
 }

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 use super::Scheme;
 use super::template::{MAX_PARTS, Part};
 use crate::place::{Found, Lookup, Place, View};
+use crate::scan::find_byte;
 use crate::{Code, Rejection};
 
 /// Everything that a template can refer to.
@@ -186,7 +187,7 @@ fn could_swallow(value: &[u8], lookup: &Lookup, following: &[Part], time: &[u8])
         Some(_) => return has_body_punctuation(value),
         None => return false,
     };
-    if !value.contains(&separator) {
+    if find_byte(value, |byte| byte == separator).is_none() {
         return false;
     }
     let is_time = |piece: &[u8]| piece.len() == time.len() && piece.iter().all(u8::is_ascii_digit);

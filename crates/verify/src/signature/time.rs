@@ -95,7 +95,8 @@ fn http_date(time: jiff::Timestamp) -> Option<String> {
         .ok()
 }
 
-#[inline]
+// Inlined into a check, its loop runs out of registers.
+#[inline(never)]
 fn whole_number(text: &[u8]) -> Option<u64> {
     if !matches!(text, [b'0'] | [b'1'..=b'9', ..]) || text.len() > 19 {
         return None;

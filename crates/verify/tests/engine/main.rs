@@ -20,6 +20,7 @@ mod names;
 mod own_profiles;
 mod payloads;
 mod properties;
+mod raw_headers;
 mod replies;
 mod schemes;
 mod secrets;
