@@ -309,7 +309,7 @@ impl Marking {
         self.step == Step::Done { is_first: true }
     }
 
-    /// On PostgreSQL, once the first statement has run.
+    /// On PostgreSQL, if a statement has asked for it.
     pub fn survey(&self) -> Option<&Survey> {
         self.survey.as_ref()
     }

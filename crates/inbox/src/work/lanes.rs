@@ -150,6 +150,11 @@ impl Lanes {
         self.rivals.insert(counted).1
     }
 
+    /// How many have work.
+    pub(super) fn due(&self) -> usize {
+        self.due.len()
+    }
+
     pub(super) fn has_suspects(&self) -> bool {
         self.outlook.has_suspects
     }

@@ -218,7 +218,7 @@ impl Shift {
         let (started_before, mut all_full, mut error) = (self.started, true, None);
         let (mut any_free, mut all_free) = (false, true);
         let is_stream = claimed.iter().flatten().flatten().nth(1).is_some();
-        let mut may_rest = is_stream && !is_behind;
+        let mut may_rest = is_stream && !is_behind && self.none_else_would_wait(&shares);
         for (share, leased) in shares.iter().zip(claimed) {
             let leased = leased
                 .map_err(|failed| error = Some(failed))
@@ -257,6 +257,12 @@ impl Shift {
         let stands = all_full && all_free && !is_behind && !shares.is_empty();
         self.surveyed_at = Some(surveyed_at).filter(|_| stands);
         Ok(is_behind || has_started || any_free)
+    }
+
+    /// A rest holds up every queue: also one that got no slot, or whose next event waits for a result.
+    fn none_else_would_wait(&self, shares: &[Want]) -> bool {
+        let mut in_hand = self.in_hand.values();
+        shares.len() == self.lanes.due() && in_hand.all(|(lane, _)| self.lanes.is_unhurried(*lane))
     }
 
     fn share_free_slots(&mut self) -> Vec<Want> {
@@ -342,22 +348,5 @@ fn poll_after(idle: Duration, survey_took: Duration) -> Duration {
         .clamp(QUICKEST_POLL, POLL)
 }
 
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn polling_slows_as_a_worker_idles_or_its_store_slows() {
-        let ms = Duration::from_millis;
-        for (idle, survey, poll) in [
-            (0, 0, 10),
-            (1_000, 1, 50),
-            (0, 4, 40),
-            (0, 900, 500),
-            (60_000, 0, 500),
-        ] {
-            assert_eq!(poll_after(ms(idle), ms(survey)), ms(poll));
-        }
-        assert_eq!(poll_after(Duration::MAX, ms(0)), POLL);
-    }
-}
+#[cfg(all(test, feature = "sqlite"))]
+mod tests;

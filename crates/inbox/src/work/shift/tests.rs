@@ -1,0 +1,62 @@
+//! When a worker looks for work. From outside, that shows only as a delay.
+
+use super::*;
+use crate::testing::{self, Draft, Provider};
+use crate::{Inbox, Verifier};
+
+#[test]
+fn polling_slows_as_a_worker_idles_or_its_store_slows() {
+    let ms = Duration::from_millis;
+    for (idle, survey, poll) in [
+        (0, 0, 10),
+        (1_000, 1, 50),
+        (0, 4, 40),
+        (0, 900, 500),
+        (60_000, 0, 500),
+    ] {
+        assert_eq!(poll_after(ms(idle), ms(survey)), ms(poll));
+    }
+    assert_eq!(poll_after(Duration::MAX, ms(0)), POLL);
+}
+
+/// Each step sends some events to a source and fills the slots. No handler ends, and no event ages.
+async fn rests_after(steps: &[(&str, usize)]) -> bool {
+    let folder = tempfile::tempdir().unwrap();
+    let inbox = Inbox::builder(folder.path().join("inbox.db")).clock(testing::clock());
+    let inbox = inbox.open().await.unwrap();
+    let providers = HashMap::from(["stream", "other", "ordered"].map(|name| {
+        let mut source = inbox.source(name, Verifier::new("stripe", ["secret"]).unwrap());
+        if name == "ordered" {
+            source = source.order_by("type", None);
+        }
+        let source = source.build().unwrap();
+        source.on("*", |_| std::future::pending());
+        (name, Provider::new(&source, "secret").unwrap())
+    }));
+    let mut shift = Shift::new(inbox.worker());
+    shift.beat = Some(Beat::start());
+    for (step, (name, events)) in steps.iter().enumerate() {
+        for number in 0..*events {
+            let body = format!(r#"{{"id": "evt_{step}_{number}", "type": "paid"}}"#);
+            let reply = providers[name].deliver(Draft::new(body)).await.unwrap();
+            assert_eq!(reply.status(), 202);
+        }
+        shift.surveyed_at = None;
+        assert!(shift.fill().await.unwrap());
+    }
+    shift.next_beat.is_some()
+}
+
+#[tokio::test]
+async fn only_a_worker_that_keeps_up_with_a_stream_rests() {
+    assert!(rests_after(&[("stream", 2)]).await);
+    assert!(!rests_after(&[("stream", 1)]).await);
+    assert!(!rests_after(&[("stream", 40)]).await);
+}
+
+#[tokio::test]
+async fn a_stream_holds_up_no_other_queue() {
+    assert!(rests_after(&[("other", 1), ("stream", 2)]).await);
+    assert!(!rests_after(&[("other", 40), ("stream", 2)]).await);
+    assert!(!rests_after(&[("ordered", 1), ("stream", 2)]).await);
+}
