@@ -9,8 +9,8 @@ use crate::Outcome;
 
 pub(crate) const DEFAULT_BUDGET: usize = 256 << 20;
 const SMALL_BODY: usize = 64 << 10;
-/// A body of a declared length gets room for at most this many times what has come of it.
-const GROWTH: usize = 8;
+/// A body gets room for at most this many times what has come of it, since only that is charged.
+const GROWTH: usize = 2;
 
 /// The bytes that requests may hold at once.
 pub(crate) struct Budget {
@@ -136,17 +136,15 @@ mod tests {
     }
 
     #[test]
-    fn a_declared_body_grows_in_few_steps_to_just_its_length() {
+    fn a_declared_body_gets_twice_its_charge_at_most_and_ends_at_just_its_length() {
         let length = MIB + 1;
         let mut buffer =
             BodyBuffer::begin(&Budget::new(4 * MIB), length, Some(length as u64)).unwrap();
-        let mut capacities = vec![buffer.bytes.capacity()];
         for piece in vec![0; length].chunks(16 << 10) {
             buffer.push(piece).unwrap();
-            capacities.push(buffer.bytes.capacity());
+            assert!(buffer.bytes.capacity() <= 2 * buffer.bytes.len());
         }
-        capacities.dedup();
-        assert_eq!(capacities, [0, 128 << 10, length]);
+        assert_eq!(buffer.bytes.capacity(), length);
     }
 
     #[test]
