@@ -51,7 +51,7 @@ def test_a_repeat_gets_the_first_answer_and_a_refusal_is_a_reply(billing):
 
 
 def test_python_names_every_setting_of_the_config_file():
-    source = (ROOT / "crates/config/src/source.rs").read_text()
+    source = (ROOT / "crates/config/src/source/mod.rs").read_text()
     fields = source.partition("pub struct SourceSettings {")[2].partition("\n}")[0]
     ours = {"provider", "secrets", "tenant_secrets", *_settings.SourceSettings.__annotations__}
     assert ours == set(re.findall(r"(\w+): Option", fields))
