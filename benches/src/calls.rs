@@ -6,8 +6,7 @@ use anyhow::{Result, ensure};
 use serde::Deserialize;
 
 use crate::deliveries::{Deliveries, KIB, SECRET, Scheme};
-use crate::report::Target::{self, AtLeast};
-use crate::report::{figure, heading, judged};
+use crate::report::{figure, heading, result};
 use crate::server::bench_file;
 use crate::store::{Database, Store};
 
@@ -21,8 +20,8 @@ struct Calls {
     receive_mib: (f64, f64),
 }
 
-/// Runs `script`, which verifies beside that language's `standardwebhooks` and should be `times_faster`.
-pub(crate) fn run(language: &str, program: &str, script: &str, times_faster: f64) -> Result<()> {
+/// Runs `script`, which verifies beside that language's `standardwebhooks`.
+pub(crate) fn run(language: &str, program: &str, script: &str) -> Result<()> {
     heading(&format!("{language}: verifying 1 KiB"));
     let (store, body) = (
         Store::new(Database::Sqlite)?,
@@ -40,10 +39,9 @@ pub(crate) fn run(language: &str, program: &str, script: &str, times_faster: f64
         format_args!("{:>9.2} µs", calls.standardwebhooks_micros),
     );
     figure("oncehook", format_args!("{:>9.2} µs", calls.ours_micros));
-    judged(
+    result(
         "times faster",
         calls.standardwebhooks_micros / calls.ours_micros,
-        AtLeast(times_faster),
     );
 
     heading(&format!(
@@ -54,7 +52,7 @@ pub(crate) fn run(language: &str, program: &str, script: &str, times_faster: f64
         ("receiving new events", calls.receive_mib),
     ] {
         figure(name, format_args!("{early:>9.1} MiB, then {late:.1} MiB"));
-        judged("growth, MiB", late - early, Target::None);
+        result("growth, MiB", late - early);
     }
 
     Ok(())

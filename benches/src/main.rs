@@ -141,7 +141,7 @@ async fn main() -> anyhow::Result<()> {
             Section::Release => release::run(effort, release.as_deref()).await,
             Section::Upgrade => upgrade::migrate(effort, release.as_deref()).await,
             Section::Python => python::run(effort).await,
-            Section::Node => calls::run("Node", "node", "node/calls.mjs", 4.0),
+            Section::Node => calls::run("Node", "node", "node/calls.mjs"),
             Section::Queues => queues::run(effort, &queues).await,
             Section::Sender => sender::run().await,
             Section::Full => full::sqlite(effort, &full).await,

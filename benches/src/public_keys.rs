@@ -13,8 +13,7 @@ use ring::signature::{self, EcdsaKeyPair, KeyPair, RsaKeyPair, UnparsedPublicKey
 use serde_json::json;
 
 use crate::deliveries::KIB;
-use crate::report::Target::AtMost;
-use crate::report::{heading, judged};
+use crate::report::{heading, result};
 use crate::verify::race;
 
 const TOPIC: &str = "arn:aws:sns:us-east-1:123456789012:orders";
@@ -132,11 +131,7 @@ pub(crate) async fn run() -> Result<()> {
         ("aws-sns version 2", sns_2),
         ("google-pubsub", pubsub),
     ] {
-        judged(
-            &format!("times ring alone, {name}"),
-            ours / bare,
-            AtMost(1.3),
-        );
+        result(&format!("times ring alone, {name}"), ours / bare);
     }
 
     heading("Verifying a sample event under a cached key: P-256");
@@ -153,6 +148,6 @@ pub(crate) async fn run() -> Result<()> {
         ],
         WEIGHT,
     );
-    judged("times ring alone, plaid", plaid / bare, AtMost(1.3));
+    result("times ring alone, plaid", plaid / bare);
     Ok(())
 }

@@ -10,7 +10,7 @@ use crate::store::Database;
 use crate::{Effort, calls};
 
 pub(crate) async fn run(effort: Effort) -> Result<()> {
-    calls::run("Python", "python", "python/calls.py", 4.0)?;
+    calls::run("Python", "python", "python/calls.py")?;
 
     heading("Python: durable accept on SQLite, one uvicorn process, 1 KiB, 64 connections");
     let contenders = [

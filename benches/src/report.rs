@@ -23,28 +23,6 @@ pub(crate) fn ratio(name: &str, ratios: &[f64]) {
     );
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Target {
-    AtLeast(f64),
-    AtMost(f64),
-    None,
-}
-
-pub(crate) fn judged(name: &str, value: f64, target: Target) {
-    let verdict = |met: bool, words: &str, bound: f64| {
-        format!("{} ({words} {bound})", if met { "met" } else { "MISSED" })
-    };
-    let verdict = match target {
-        Target::AtLeast(bound) => verdict(value >= bound, "at least", bound),
-        Target::AtMost(bound) => verdict(value <= bound, "at most", bound),
-        Target::None => String::new(),
-    };
-    figure(
-        &format!("=> {name}"),
-        format_args!("{value:>9.2}  {verdict}"),
-    );
-}
-
 pub(crate) fn median(values: impl IntoIterator<Item = f64>) -> f64 {
     // Of an even number, neither of the two in the middle is favoured.
     let values = Vec::from_iter(values);

@@ -12,7 +12,7 @@ use fastrand::Rng;
 use http::{HeaderMap, HeaderValue};
 use oncehook_verify::{Code, Draft, Request, Signer, Verifier};
 
-use crate::report::{Target, figure, heading, judged};
+use crate::report::{figure, heading, result};
 
 /// Hex, so that every profile here takes it and a wrong digit looks like a right one.
 const SECRET: &str = "5f1d09c47be2a8360d9c71f4e8b325a6c04e97d1b86f2a53e7d0418c9b6f3a25";
@@ -36,7 +36,7 @@ struct Guess {
 
 pub(crate) fn run() -> anyhow::Result<()> {
     heading("Constant time: Welch's t between guesses that are wrong early and wrong late");
-    let quiet = Target::AtMost(NO_EVIDENCE);
+    let mut largest = 0.0_f64;
     for (name, profile, header, prefix) in [
         ("hex signature", "github", "x-hub-signature-256", "sha256="),
         (
@@ -49,13 +49,13 @@ pub(crate) fn run() -> anyhow::Result<()> {
     ] {
         let verifier = Verifier::new(profile, [SECRET])?;
         let guesses = in_header(profile, header, prefix)?;
-        measure(name, quiet, guesses, |guess| refusal(&verifier, guess))?;
+        largest = largest.max(measure(name, guesses, |guess| refusal(&verifier, guess))?);
     }
 
     let meta = Verifier::builder("meta", [SECRET]).verify_token(SECRET);
     let meta = meta.build()?;
     let judge = |guess: &Guess| refusal(&meta, guess);
-    measure("handshake token", quiet, in_handshake, judge)?;
+    largest = largest.max(measure("handshake token", in_handshake, judge)?);
 
     // The leak sits beside a real check, so that it has the same noise to show through.
     let github = Verifier::new("github", [SECRET])?;
@@ -65,8 +65,12 @@ pub(crate) fn run() -> anyhow::Result<()> {
         refusal(&github, guess)
     };
     let guesses = in_header("github", "x-hub-signature-256", "sha256=")?;
-    let t = measure("leaky on purpose", Target::AtLeast(LEAK), guesses, leaky)?;
+    let t = measure("leaky on purpose", guesses, leaky)?;
     ensure!(t >= LEAK, "the leak was missed, so this run shows nothing");
+    ensure!(
+        largest < NO_EVIDENCE,
+        "a check's time may depend on the guess"
+    );
     Ok(())
 }
 
@@ -130,7 +134,6 @@ fn spoiled(right: &[u8], late: bool, random: &mut Rng) -> Vec<u8> {
 /// Prints and gives the largest |t| of any crop.
 fn measure(
     name: &str,
-    target: Target,
     guess: impl Fn(bool, &mut Rng) -> anyhow::Result<Guess>,
     judge: impl Fn(&Guess) -> Option<Code>,
 ) -> anyhow::Result<f64> {
@@ -155,7 +158,7 @@ fn measure(
     let t = CROPS.map(cropped).into_iter().fold(0.0, f64::max);
     let (count, median) = (samples.len(), samples[samples.len() / 2].0);
     figure(name, format_args!("{count:>9} guesses, median {median:?}"));
-    judged(&format!("{name}, |t|"), t, target);
+    result(&format!("{name}, |t|"), t);
     Ok(t)
 }
 

@@ -9,8 +9,7 @@ use hmac::Mac;
 use oncehook_verify::{Draft, Request, Signer, Verifier};
 
 use crate::deliveries::{Deliveries, KIB, SECRET, Scheme};
-use crate::report::Target::{self, AtLeast, AtMost};
-use crate::report::{figure, heading, judged, median};
+use crate::report::{figure, heading, median, result};
 
 const ROUNDS: usize = 101;
 /// Each turn hashes about this much, so that turns are short and a disturbance hits all alike.
@@ -51,11 +50,7 @@ fn ours(scheme: Scheme, size: usize) -> Result<impl Fn() -> bool> {
 }
 
 pub(crate) fn run() -> Result<()> {
-    for (name, size, over_hmac, faster) in [
-        ("1 KiB", KIB, AtMost(1.5), AtLeast(4.0)),
-        ("20 KiB", 20 * KIB, AtMost(1.05), Target::None),
-        ("1 MiB", KIB * KIB, Target::None, Target::None),
-    ] {
+    for (name, size) in [("1 KiB", KIB), ("20 KiB", 20 * KIB), ("1 MiB", KIB * KIB)] {
         heading(&format!("Verifying {name}"));
         let delivery = Deliveries::new(Scheme::StandardWebhooks, size).next();
         let (headers, body, mac) = (
@@ -87,16 +82,11 @@ pub(crate) fn run() -> Result<()> {
             ],
             size,
         );
-        judged(
-            "times HMAC alone, standard-webhooks",
-            ours / hmac,
-            over_hmac,
-        );
-        judged("times HMAC alone, stripe", stripe / hmac, over_hmac);
-        judged(
+        result("times HMAC alone, standard-webhooks", ours / hmac);
+        result("times HMAC alone, stripe", stripe / hmac);
+        result(
             "times faster than the standardwebhooks crate",
             standard / ours,
-            faster,
         );
     }
     batches()
@@ -125,15 +115,13 @@ fn batches() -> Result<()> {
         ],
         KIB * KIB,
     );
-    judged(
+    result(
         "cost of an item at 1,000, against 100",
         thousand / hundred / 10.0,
-        Target::None,
     );
-    judged(
+    result(
         "cost of an item at 10,000, against 100",
         ten_thousand / hundred / 100.0,
-        Target::None,
     );
     Ok(())
 }
