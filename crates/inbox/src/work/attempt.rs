@@ -10,7 +10,6 @@ use tokio::sync::watch;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
-use super::beat::Beat;
 use super::memory::BodyRoom;
 use super::slots::Slot;
 use super::steering::Steering;
@@ -33,8 +32,6 @@ pub(super) struct Attempt {
     pub(super) held: Held,
     pub(super) room: BodyRoom,
     pub(super) timeout: Duration,
-    /// Set where its result is to be recorded with others.
-    pub(super) beat: Option<Beat>,
     /// Changes when the worker wants its events handed back. One that is dropped asks for nothing, and its leases run out.
     pub(super) recall: watch::Receiver<()>,
 }
@@ -74,9 +71,6 @@ impl Attempt {
                     tracing::error!(result, state, reason, "the event has failed for good")
                 }
                 _ => tracing::warn!(result, state, reason, "not handled"),
-            }
-            if let Some(beat) = self.beat {
-                tokio::time::sleep_until(beat.after(tokio::time::Instant::now())).await;
             }
             self.held.finish(ending).await;
         }

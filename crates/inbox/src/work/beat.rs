@@ -1,7 +1,8 @@
 //! Keeps batches large under a stream of events.
 //!
-//! A worker that keeps up would claim, and record, a few events at a time and without a pause. Each such call costs a
-//! database as much as dozens of events, and takes that from accepting. So it then does both on a beat.
+//! A worker that keeps up would claim a few events at a time, without a pause. Each such call costs a database as much
+//! as dozens of events, and takes that from accepting. So it then claims on a beat. Results never wait for one, since a
+//! crash would have more finished handlers run again.
 
 use std::time::Duration;
 

@@ -226,11 +226,11 @@ impl Shift {
             let is_free = self.lanes.is_free(share.lane);
             (any_free, all_free) = (any_free || is_free, all_free && is_free);
             all_full &= leased.len() == share.given;
-            let is_unhurried = self.lanes.is_unhurried(share.lane);
-            may_rest &= is_unhurried && leased.len() < share.given && self.lanes.are_fresh(&leased);
-            let beat = self.beat.filter(|_| is_stream && is_unhurried);
+            may_rest &= self.lanes.is_unhurried(share.lane)
+                && leased.len() < share.given
+                && self.lanes.are_fresh(&leased);
             for leased in leased {
-                self.start(share.lane, leased, &lease, beat);
+                self.start(share.lane, leased, &lease);
             }
         }
         let beat = self.beat.filter(|_| may_rest);
@@ -303,7 +303,7 @@ impl Shift {
         shares.iter().enumerate().map(claim).collect()
     }
 
-    fn start(&mut self, id: LaneId, leased: Leased, lease: &Lease, beat: Option<Beat>) {
+    fn start(&mut self, id: LaneId, leased: Leased, lease: &Lease) {
         let (lane, seq, losses) = (
             &mut self.lanes[id],
             leased.claimed.seq,
@@ -329,7 +329,6 @@ impl Shift {
             steering: lane.steering.clone(),
             room: lane.room.clone(),
             timeout: self.worker.timeout,
-            beat,
             recall: self.recall.subscribe(),
         };
         let slot = Slot::new(id, self.freed.0.clone());
