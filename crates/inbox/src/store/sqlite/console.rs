@@ -14,7 +14,7 @@ const ADD: &str = "INSERT INTO activity VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,
     admitted_at = max(admitted_at, excluded.admitted_at), refused_at = max(refused_at, excluded.refused_at),
     refusal = iif(excluded.refused_at >= refused_at, excluded.refusal, refusal)";
 const EXPIRE: &str = "DELETE FROM activity WHERE (width, at, source, consumer) IN
-    (SELECT width, at, source, consumer FROM activity WHERE width = ? AND at < ? LIMIT ?)";
+    (SELECT * FROM (SELECT width, at, source, consumer FROM activity WHERE width = ? AND at < ? LIMIT ?))";
 const ONE: &str = "SELECT accepted, repeated, refused, delivered, failed, waited, longest_wait, first_at, admitted_at, refused_at, refusal
     FROM activity WHERE width = ? AND at = ? AND source = ? AND consumer = ?";
 /// The last refusal is found by sorting each behind its time.

@@ -12,6 +12,8 @@ mod order;
 mod quarantine;
 mod refused;
 mod rows;
+#[cfg(test)]
+mod scans;
 mod survey;
 mod tidy;
 mod work;

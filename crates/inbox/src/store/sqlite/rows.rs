@@ -7,16 +7,28 @@ use bytes::Bytes;
 use oncehook_support::time::from_millis;
 use oncehook_verify::Coverage;
 use rusqlite::types::{FromSql, FromSqlError};
-use rusqlite::{Connection, OptionalExtension, Params, Result, Row};
+use rusqlite::{Connection, OptionalExtension, Params, Result, Row, Statement};
 
 use crate::Error;
 use crate::content::Content;
 use crate::route::Route;
 use crate::store::{Envelope, Queue, Seq};
 
+fn with_statement<T>(
+    db: &Connection,
+    sql: &str,
+    run: impl FnOnce(&mut Statement) -> Result<T>,
+) -> Result<T> {
+    let mut statement = db.prepare_cached(sql)?;
+    let result = run(&mut statement);
+    #[cfg(test)]
+    super::scans::note(sql, &statement);
+    result
+}
+
 /// Gives the number of rows changed.
 pub(super) fn run(db: &Connection, sql: &str, params: impl Params) -> Result<usize> {
-    db.prepare_cached(sql)?.execute(params)
+    with_statement(db, sql, |statement| statement.execute(params))
 }
 
 pub(super) fn all<T>(
@@ -25,9 +37,10 @@ pub(super) fn all<T>(
     params: impl Params,
     read: impl Fn(&mut Columns) -> Result<T>,
 ) -> Result<Vec<T>> {
-    db.prepare_cached(sql)?
-        .query_map(params, |row| read(&mut Columns { row, next: 0 }))?
-        .collect()
+    with_statement(db, sql, |statement| {
+        let rows = statement.query_map(params, |row| read(&mut Columns { row, next: 0 }))?;
+        rows.collect()
+    })
 }
 
 pub(super) fn first<T>(
@@ -36,9 +49,10 @@ pub(super) fn first<T>(
     params: impl Params,
     read: impl FnOnce(&mut Columns) -> Result<T>,
 ) -> Result<Option<T>> {
-    db.prepare_cached(sql)?
-        .query_row(params, |row| read(&mut Columns { row, next: 0 }))
-        .optional()
+    with_statement(db, sql, |statement| {
+        let row = statement.query_row(params, |row| read(&mut Columns { row, next: 0 }));
+        row.optional()
+    })
 }
 
 /// The columns that [`Columns::envelope`] reads.

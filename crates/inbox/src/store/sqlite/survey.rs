@@ -31,8 +31,9 @@ pub(super) fn do_chores(db: &Connection, now: Millis) -> Result<()> {
         index::queue_dealt(db, from, to)?;
         run(db, "UPDATE tally SET dealt_to = ?", [to])?;
     }
-    let ripen = "UPDATE work SET ready_at = due_at, due_at = 0 WHERE (event, consumer) IN (
-                     SELECT event, consumer FROM work INDEXED BY work_timed WHERE due_at > 0 AND due_at <= ? AND NOT inline LIMIT ?)";
+    // Where several columns are IN a query with a LIMIT, SQLite reads the whole table, unless that query is wrapped.
+    let ripen = "UPDATE work SET ready_at = due_at, due_at = 0 WHERE (event, consumer) IN (SELECT * FROM (
+                     SELECT event, consumer FROM work INDEXED BY work_timed WHERE due_at > 0 AND due_at <= ? AND NOT inline LIMIT ?))";
     run(db, ripen, [now, SURVEY_STEP])?;
     settle_consumers(db, now)
 }

@@ -361,7 +361,8 @@ pub(super) fn delete_leftovers(
         ),
         Leftovers::OrderKeys { source, age } => run(
             db,
-            "DELETE FROM order_keys WHERE (key, consumer) IN (SELECT key, consumer FROM order_keys WHERE source = ? AND handled_at < ? LIMIT ?)",
+            "DELETE FROM order_keys WHERE (key, consumer) IN (
+                 SELECT * FROM (SELECT key, consumer FROM order_keys WHERE source = ? AND handled_at < ? LIMIT ?))",
             params![source, now - age, limit],
         ),
     };
