@@ -1,8 +1,9 @@
 //! Authentic events that a source refuses, and the quarantine that keeps them.
 
+use http::HeaderMap;
 use oncehook_inbox::Outcome::*;
 use oncehook_inbox::testing::Draft;
-use oncehook_inbox::{ErrorKind, Item};
+use oncehook_inbox::{ErrorKind, Item, Profile, Request};
 use serde_json::json;
 
 use crate::world::*;
@@ -14,6 +15,9 @@ on_every_store!(
     quarantine_drops_the_oldest_refusal,
     quarantine_is_bounded_in_bytes,
     quarantine_never_drops_what_may_be_a_real_event,
+    an_unsigned_scope_passes_only_on_an_event_that_is_vouched_for,
+    a_bad_signature_is_refused_in_the_form_that_its_provider_needs,
+    an_admitted_event_may_be_as_large_as_a_pushed_one,
 );
 
 async fn each_refusal_is_quarantined_and_can_be_released(world: &World) {
@@ -175,4 +179,54 @@ async fn quarantine_never_drops_what_may_be_a_real_event(world: &World) {
     assert_eq!(kept(world).await, ["2", "3"]);
     world.release_oldest().await;
     assert_eq!(shop.send(relabelled("4")).await, Duplicate);
+}
+
+async fn an_unsigned_scope_passes_only_on_an_event_that_is_vouched_for(world: &World) {
+    let shop = world.shop_with("stripe", |source| source.scopes(["ours"]));
+    let admit = |account: &str| {
+        let event = json!({"account": account}).to_string();
+        shop.source.admit(event, "e", "invoice.paid")
+    };
+    assert_eq!(
+        admit("theirs").await.unwrap_err().kind(),
+        ErrorKind::Refused
+    );
+    assert_eq!(admit("ours").await.unwrap(), Accepted);
+    assert_eq!(admit("ours").await.unwrap(), Duplicate);
+}
+
+async fn a_bad_signature_is_refused_in_the_form_that_its_provider_needs(world: &World) {
+    let changes = json!({"delivery": {"refusal_status": 400}});
+    let profile = Profile::builtin("stripe").unwrap().with_overrides(&changes);
+    let shop = Endpoint::new(&world.inbox, SHOP, profile.unwrap(), |source| source);
+    let now = world.clock.now();
+    let signed_at = |time| shop.provider.sign(paid("e", 1).at(time)).unwrap();
+    let with_signature = |value: &str| {
+        let mut signed = signed_at(now);
+        let headers = signed.headers_mut();
+        headers.insert("stripe-signature", value.parse().unwrap());
+        signed
+    };
+    for (signed, outcome) in [
+        (with_signature(""), MissingSignature),
+        (with_signature("v1=0"), MalformedSignature),
+        (signed_at(now).map(|_| "{}".into()), BadSignature),
+        (signed_at(now - DAY), StaleTimestamp),
+        (signed_at(now + DAY), FutureTimestamp),
+    ] {
+        let request = Request::new(signed.headers(), signed.body().clone());
+        let reply = shop.source.receive(request).await;
+        assert_eq!((reply.outcome(), reply.status().as_u16()), (outcome, 400));
+    }
+
+    let xero = Endpoint::new(&world.inbox, "xero", "xero", |source| source).source;
+    let reply = xero.receive(Request::new(&HeaderMap::new(), "{}")).await;
+    assert_eq!((reply.status().as_u16(), reply.body().len()), (401, 0));
+}
+
+async fn an_admitted_event_may_be_as_large_as_a_pushed_one(world: &World) {
+    let shop = world.shop_with("stripe", |source| source.max_body(2_000));
+    let admit = |size| shop.source.admit(format!("{:size$}", "{}"), "e", "a");
+    assert_eq!(admit(2_001).await.unwrap_err().kind(), ErrorKind::Config);
+    assert_eq!(admit(2_000).await.unwrap(), Accepted);
 }

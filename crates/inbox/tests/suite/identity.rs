@@ -31,6 +31,7 @@ on_every_store!(
     overlapping_batches_on_two_nodes_store_each_item_once,
     odd_text_fails_neither_a_batch_nor_a_worker,
     a_forgery_leaves_only_a_note_in_memory,
+    a_small_repeat_of_a_large_body_is_a_duplicate,
 );
 
 fn answer(reply: &Reply) -> (u16, String, Vec<u8>) {
@@ -569,4 +570,11 @@ async fn a_forgery_leaves_only_a_note_in_memory(world: &World) {
         (noted.len(), noted[0].code, &*noted[0].source),
         (256, BadSignature, SHOP)
     );
+}
+
+async fn a_small_repeat_of_a_large_body_is_a_duplicate(world: &World) {
+    let (shop, text) = (world.shop("stripe"), r#"{"id":"e"}"#);
+    shop.accept([Draft::new(text.to_owned() + &" ".repeat(200_000))])
+        .await;
+    assert_eq!(shop.send(Draft::new(text)).await, Duplicate);
 }

@@ -23,6 +23,7 @@ on_every_store!(
     a_released_event_runs_with_its_next_delivery,
     a_released_event_that_a_worker_has_begun_stays_with_workers,
     a_batch_runs_for_its_unhandled_items,
+    admitting_an_event_whose_handler_runs_is_a_duplicate,
 );
 
 fn response(status: u16, text: &'static str) -> Response<Bytes> {
@@ -306,4 +307,11 @@ async fn a_batch_runs_for_its_unhandled_items(world: &World) {
             .iter()
             .all(|event| event.state == State::Delivered)
     );
+}
+
+async fn admitting_an_event_whose_handler_runs_is_a_duplicate(world: &World) {
+    let shop = impatient(world);
+    let _run = shop.begin_inline(paid("e", 1)).await.unwrap();
+    let admitted = shop.source.admit("{}", "e", "invoice.paid").await;
+    assert_eq!(admitted.unwrap(), Outcome::Duplicate);
 }

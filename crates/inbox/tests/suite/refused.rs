@@ -28,6 +28,7 @@ on_every_store!(
     a_flood_stays_within_bounds_and_pushes_out_no_other_tenant,
     a_finding_names_the_mistake,
     erasing_an_event_erases_the_requests_that_hold_it,
+    each_recovered_event_with_no_id_awaits_its_own_retry,
 );
 
 /// Base64, as [`SECRET`] is.
@@ -452,4 +453,18 @@ async fn every_provider_is_recovered_and_no_credential_is_kept() {
         assert!(!events.items.is_empty(), "{source:?}");
     }
     inbox.close().await;
+}
+
+async fn each_recovered_event_with_no_id_awaits_its_own_retry(world: &World) {
+    let shop = misconfigured(world, "hmac");
+    let doors = ["front", "back"].map(|name| body(json!({"door": name})));
+    for door in doors.clone() {
+        assert_eq!(shop.send(door).await, BadSignature);
+    }
+    world.clock.advance(MINUTE);
+    mend(&shop).await;
+    until_there_are(world, 2).await;
+    for door in doors {
+        assert_eq!(shop.send(door).await, Duplicate);
+    }
 }

@@ -13,6 +13,7 @@ on_every_store!(
     a_form_cut_at_other_places_is_no_relabelled_event,
     a_sources_own_key_does_not_let_a_respelled_form_in,
     a_large_item_is_read_once_however_often_its_id_recurs,
+    a_form_that_can_recur_is_a_twin_unless_it_is_cut_anew,
 );
 
 const FORM: &str = "AccountSid=AC1&MessageSid=SM1&MessageStatus=sent&To=1";
@@ -112,4 +113,19 @@ async fn a_large_item_is_read_once_however_often_its_id_recurs(world: &World) {
     let (line, draft) = (world.shop("line"), body(json!({"events": events})));
     assert_eq!(line.send(draft.clone()).await, Accepted);
     assert_eq!(line.send(draft).await, Duplicate);
+}
+
+async fn a_form_that_can_recur_is_a_twin_unless_it_is_cut_anew(world: &World) {
+    let (twilio, url) = (world.shop("twilio"), "https://example.com/in");
+    let draft = Draft::new("A=1&B=2").with_url(url);
+    let mut signed = twilio.provider.sign(draft).unwrap();
+    for (id, form, outcome) in [
+        ("1", "A=1&B=2", Accepted),
+        ("2", "A=1&B=2", Accepted),
+        ("3", "A=1B2", Duplicate),
+    ] {
+        let headers = signed.headers_mut();
+        headers.insert("i-twilio-idempotency-token", id.parse().unwrap());
+        assert_eq!(resend(&twilio, &signed, url, form).await, outcome, "{id}");
+    }
 }

@@ -11,6 +11,7 @@ on_every_store!(
     an_erasure_names_the_copies_and_leaves_them,
     an_erased_payload_does_not_return_with_a_repeat,
     twins_with_no_id_are_copies_of_each_other,
+    an_erasure_keeps_no_other_content_out_of_quarantine,
 );
 
 /// Revision 1 fails as told, and revision 2 is delivered.
@@ -122,4 +123,12 @@ async fn twins_with_no_id_are_copies_of_each_other(world: &World) {
     let mut ids = world.ids().await;
     let last = ids.pop().unwrap();
     assert_eq!(copies(world, &last).await, ids);
+}
+
+async fn an_erasure_keeps_no_other_content_out_of_quarantine(world: &World) {
+    let shop = world.shop("stripe");
+    shop.accept([paid("erased", 1), paid("e", 1)]).await;
+    erase(world, "erased").await;
+    assert_eq!(shop.send(paid("e", 2)).await, Conflict);
+    assert_eq!(world.quarantine().await.len(), 1);
 }

@@ -12,6 +12,7 @@ on_every_store!(
     one_off_bytes_are_one_event_only_under_one_secret,
     ordering_keys_are_each_tenants_own,
     a_backlog_holds_no_other_tenant_up,
+    an_admitted_event_names_a_tenant_exactly_if_its_source_has_them,
 );
 
 /// Tenants whose names start alike share a secret.
@@ -143,4 +144,18 @@ async fn a_lookup_that_answers_for_any_name_is_rationed_all_the_same() {
     }
     assert_eq!(outcomes[..100], [Outcome::BadSignature; 100]);
     assert_eq!(outcomes[100..], [Outcome::SecretsUnavailable; 50]);
+}
+
+async fn an_admitted_event_names_a_tenant_exactly_if_its_source_has_them(world: &World) {
+    let shop = tenants(world, "stripe")("acme").source;
+    let plain = Endpoint::new(&world.inbox, "plain", "stripe", |source| source).source;
+    for refused in [
+        shop.admit("{}", "e", "a").await,
+        shop.admit_for("", "{}", "e", "a").await,
+        plain.admit_for("acme", "{}", "e", "a").await,
+    ] {
+        assert_eq!(refused.unwrap_err().kind(), ErrorKind::Config);
+    }
+    let admitted = shop.admit_for("acme", "{}", "e", "a").await;
+    assert_eq!(admitted.unwrap(), Outcome::Accepted);
 }

@@ -25,6 +25,9 @@ on_every_store!(
     each_request_under_a_token_keeps_its_query,
     a_repeat_that_differs_in_unsigned_fields_is_kept_and_can_be_released,
     a_label_that_the_profile_learns_to_read_is_no_conflict,
+    a_repeat_by_id_leaves_a_copy_only_for_another_query,
+    a_signed_id_under_another_unsigned_scope_is_a_conflict,
+    with_no_id_one_off_bytes_in_another_scope_leave_a_copy,
 );
 
 fn profile(event: &str) -> Profile {
@@ -295,4 +298,31 @@ async fn a_repeat_by_bytes_with_another_query_leaves_a_copy(world: &World) {
         assert!(provider.deliver(draft).await.unwrap().status().is_success());
     }
     assert_eq!(world.ids().await.len() + world.quarantine().await.len(), 2);
+}
+
+async fn a_repeat_by_id_leaves_a_copy_only_for_another_query(world: &World) {
+    let shop = Endpoint::new(&world.inbox, SHOP, profile("id = 'header:x-id'"), |it| it);
+    let get = |url: &str| {
+        let draft = Draft::new("").with_event_id("1");
+        draft.with_method("GET").with_url(url)
+    };
+    shop.accept([get("/?order=1")]).await;
+    for (url, copies) in [("/?order=1", 0), ("/", 0), ("/?order=2", 1)] {
+        assert_eq!(shop.send(get(url)).await, Duplicate);
+        assert_eq!(world.quarantine().await.len(), copies, "{url}");
+    }
+}
+
+async fn a_signed_id_under_another_unsigned_scope_is_a_conflict(world: &World) {
+    let shop = Endpoint::new(&world.inbox, SHOP, profile("id = 'id'"), |it| it);
+    let draft = |scope| body(json!({"id": "e"})).with_scope(scope);
+    shop.accept([draft("a")]).await;
+    assert_eq!(shop.send(draft("b")).await, Conflict);
+}
+
+async fn with_no_id_one_off_bytes_in_another_scope_leave_a_copy(world: &World) {
+    let shop = Endpoint::new(&world.inbox, SHOP, profile("type = 'type'"), |it| it);
+    shop.accept([typed("created").with_scope("a")]).await;
+    assert_eq!(shop.send(typed("created").with_scope("b")).await, Duplicate);
+    assert_eq!(world.quarantine().await.len(), 1);
 }

@@ -1,6 +1,6 @@
 //! Tokens that bring their own certificates, under authorities that are made here.
 
-use oncehook_verify::{Clock, Code, Verifier};
+use oncehook_verify::{Clock, Code, Secret, Verifier};
 use rcgen::{
     BasicConstraints, CertificateParams, CustomExtension, DnType, IsCa, Issuer, KeyPair,
     date_time_ymd,
@@ -251,4 +251,27 @@ fn handlers_see_what_is_signed_and_nothing_beside_it() {
     event["data"]["signedTransactionInfo"] = json!({ "price": 990 });
     assert_eq!((read.event_type(), payload(read)), (Some("TEST"), event));
     assert_eq!(read.body(), sent.body());
+}
+
+#[test]
+fn a_root_whose_time_has_ended_vouches_for_nothing() {
+    let [leaf, issuer, root] = chain();
+    let ours = Verifier::builder(
+        "apple-app-store",
+        [Secret::from(&root.certificate).until(at(NOW))],
+    );
+    let ours = ours.scopes(["com.example.app"]);
+    let ours = ours.clock(Clock::manual(at(NOW))).build().unwrap();
+    let sent = notification(&leaf, &[&leaf, &issuer, &root], &usual());
+    assert_eq!(refusal(&ours, &sent), "");
+    ours.clock().set(at(NOW + 1));
+    assert!(refusal(&ours, &sent).contains("matches no"));
+}
+
+#[test]
+fn a_chain_that_is_new_to_us_vouches_only_for_its_own_key() {
+    let [leaf, issuer, root] = chain();
+    let stranger = party("leaf", LEAF_MARK, None, |_| ());
+    let sent = notification(&stranger, &[&leaf, &issuer, &root], &usual());
+    assert!(refusal(&verifier(&root, false), &sent).contains("matches no"));
 }

@@ -166,3 +166,11 @@ fn no_profile_shares_what_authenticates() {
         assert!(ends.refusal(&sent).is_some(), "{:?}", ends.profile);
     }
 }
+
+#[test]
+fn a_token_in_a_batch_is_not_part_of_its_events() {
+    let ends = Ends::with_secrets("microsoft-graph", "hunter2", "hunter2");
+    let holds_it = |body: &[u8]| str::from_utf8(body).unwrap().contains("hunter2");
+    let sent = ends.sample();
+    assert!(holds_it(sent.body()) && !holds_it(ends.event(&sent).body()));
+}

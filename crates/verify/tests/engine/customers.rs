@@ -250,3 +250,16 @@ fn only_our_topics_subscription_is_confirmed_and_only_at_its_own_host() {
     };
     assert!(answer.extensions().is_empty());
 }
+
+#[test]
+fn only_a_region_s_name_can_become_part_of_a_host() {
+    let is_topic = |partition: &str, region: &str| {
+        let topic = format!("arn:{partition}:sns:{region}:1:a");
+        let builder = Verifier::builder("aws-sns", NO_SECRETS).scopes([topic]);
+        builder.build().is_ok()
+    };
+    assert!(is_topic("aws-cn", "cn-north-1") && is_topic("aws-us-gov", "us-gov-west-1"));
+    for region in ["us-1", "us-east-", "us-east-a", "us--1", "a.b-east-1"] {
+        assert!(!is_topic("aws", region), "{region}");
+    }
+}

@@ -1,9 +1,9 @@
 //! Which key a verifier asks for, and what it makes of the answer.
 
-use oncehook_verify::{Cause, Code, Explainer, Profile, Verifier};
+use oncehook_verify::{Cause, Code, Explainer, Profile, Secret, Verifier};
 use serde_json::{Value, json};
 
-use crate::served::{NO_SECRETS, RSA, Served, TOPIC, signer, unmarked};
+use crate::served::{NO_SECRETS, RSA, Served, TOPIC, base64url, signer, unmarked};
 use crate::support::{NOW, as_request, at, base64, header, tampered, with_body, with_header};
 
 #[test]
@@ -309,4 +309,70 @@ fn a_profile_cannot_let_a_request_choose_the_host() {
             "{error}"
         );
     }
+}
+
+#[test]
+fn credentials_whose_time_has_ended_ask_for_no_key() {
+    let sent = Served::new("circle").sample();
+    let verifier = Verifier::builder("circle", [Secret::from("key").until(at(NOW))]);
+    let verifier = verifier.scopes(["ours"]).build().unwrap();
+    for (now, code) in [(NOW, Code::KeyUnavailable), (NOW + 1, Code::BadSignature)] {
+        let verdict = as_request(&sent, |request| verifier.verify(request.at(at(now))));
+        assert_eq!(verdict.unwrap_err().code(), code);
+    }
+}
+
+#[test]
+fn a_wrong_signature_under_a_key_that_is_named_asks_for_no_other() {
+    for name in ["google-pubsub", "paypal", "circle"] {
+        let served = Served::warm(name);
+        let sent = served.sample();
+        let forged = match sent.headers().get("authorization") {
+            Some(token) => {
+                let (signed, _) = token.to_str().unwrap().rsplit_once('.').unwrap();
+                let token = format!("{signed}.{}", base64url([1; 256]));
+                with_header(&sent, "authorization", &[&token])
+            }
+            None => with_body(&sent, "{}"),
+        };
+        let refusal = served.receive(&forged).unwrap_err();
+        assert_eq!(refusal.code(), Code::BadSignature, "{name}");
+        assert!(refusal.key_to_refresh().is_none(), "{name}");
+    }
+}
+
+#[test]
+fn a_key_without_an_id_serves_whichever_id_a_token_names() {
+    let mut served = Served::new("google-pubsub");
+    let sent = served.sample();
+    let wanted = served.wanted(&sent).unwrap();
+    let mut set: Value = serde_json::from_slice(&served.signer.key_document().unwrap()).unwrap();
+    set["keys"][0].as_object_mut().unwrap().remove("kid");
+    let keys = wanted.parse(set.to_string().as_bytes()).unwrap();
+    served.cache.0.insert(wanted.id().to_owned(), keys);
+    assert_eq!(served.refusal(&sent), None);
+
+    let rotated = signer(&served.profile, RSA[1].signing()).sign(served.profile.sample());
+    let refusal = served.receive(&rotated.unwrap()).unwrap_err();
+    assert!(refusal.key_to_refresh().is_some());
+}
+
+#[test]
+fn a_fetched_key_of_another_kind_verifies_nothing() {
+    let mut plaid = Served::new("plaid");
+    let sent = plaid.sample();
+    let wanted = plaid.wanted(&sent).unwrap();
+    let key = ed25519_dalek::SigningKey::from_bytes(&[7; 32]);
+    let answer =
+        json!({ "key": { "kty": "OKP", "crv": "Ed25519", "x": base64url(key.verifying_key()) } });
+    let keys = wanted.parse(answer.to_string().as_bytes()).unwrap();
+    plaid.cache.0.insert(wanted.id().to_owned(), keys);
+
+    let (signed, _) = header(&sent, "plaid-verification")
+        .rsplit_once('.')
+        .unwrap();
+    let signature = ed25519_dalek::Signer::sign(&key, signed.as_bytes());
+    let token = format!("{signed}.{}", base64url(signature.to_bytes()));
+    let sent = with_header(&sent, "plaid-verification", &[&token]);
+    assert_eq!(plaid.refusal(&sent), Some(Code::BadSignature));
 }

@@ -1,6 +1,6 @@
 //! Each handshake's answer, and what a stranger can get out of one.
 
-use oncehook_verify::{Arrival, Code, Draft, Signer, Verifier};
+use oncehook_verify::{Arrival, Code, Draft, Profile, Signer, Verifier};
 
 use crate::support::{
     Ends, SECRET, Sent, VERIFY_TOKEN, base64, hmac, request, unbase64, with_header,
@@ -186,4 +186,17 @@ fn a_handshake_is_answered_at_its_limits() {
 
     let longest = request("/", &[("webhook-challenge", &"x".repeat(2048))], "");
     assert!(answer(&Ends::new("rivane"), &longest).status().is_success());
+}
+
+#[test]
+fn zoom_s_handshake_needs_a_colon_in_what_is_signed() {
+    let changes = serde_json::json!({ "signature": { "signed": "{timestamp}.{body}" } });
+    let zoom = Profile::builtin("zoom").unwrap();
+    assert!(zoom.with_overrides(&changes).is_err());
+}
+
+#[test]
+fn no_challenge_is_answered_for_a_tenant_that_is_not_known() {
+    let endpoint = Verifier::for_tenants("standard-webhooks").unwrap();
+    assert_eq!(endpoint.challenge_response("abc"), None);
 }

@@ -147,3 +147,44 @@ fn a_header_among_the_components_is_covered_under_each_algorithm() {
         );
     }
 }
+
+#[test]
+fn sixteen_labelled_signatures_are_tried_and_seventeen_refused() {
+    let ends = Ends::known("rfc9421");
+    let sent = signed(&[DIGEST], &format!(";created={NOW}"));
+    for (count, refusal) in [(16, None), (17, Some(Code::MalformedSignature))] {
+        let others = String::from_iter((1..count).map(|n| format!("s{n}=:AAAA:, ")));
+        let all = others + header(&sent, "signature");
+        assert_eq!(
+            ends.refusal(&with_header(&sent, "signature", &[&all])),
+            refusal
+        );
+    }
+}
+
+#[test]
+fn a_signature_that_leaves_the_id_out_is_spent() {
+    let ends = Ends::changed("rfc9421", json!({ "event": { "id": "header:X-Id" } }));
+    let spent = |parameters: &str| {
+        let sent = signed(&[DIGEST], &format!(";created={NOW}{parameters}"));
+        ends.verify(&sent).unwrap().single_use().unwrap().0
+    };
+    assert_ne!(spent(""), spent(";nonce=\"a\""));
+}
+
+#[test]
+fn without_a_public_url_only_a_profile_that_signs_it_refuses() {
+    let mut sent = signed(&[("@path", "/foo"), DIGEST], &format!(";created={NOW}"));
+    *sent.uri_mut() = "/foo".parse().unwrap();
+    assert_eq!(Ends::known("rfc9421").refusal(&sent), None);
+    let changes = json!({ "signature": { "components": ["@target-uri"] } });
+    let mut sent = signed(
+        &[("@target-uri", "/foo"), DIGEST],
+        &format!(";created={NOW}"),
+    );
+    *sent.uri_mut() = "/foo".parse().unwrap();
+    assert_eq!(
+        Ends::changed("rfc9421", changes).refusal(&sent),
+        Some(Code::BadSignature)
+    );
+}

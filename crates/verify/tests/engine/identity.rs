@@ -1,6 +1,6 @@
 //! Ids, composite keys, batches and their limits.
 
-use oncehook_verify::{Code, Draft, FieldPath, Profile, Verifier};
+use oncehook_verify::{Code, Coverage, Draft, FieldPath, Profile, Verifier};
 
 use crate::support::{Ends, SECRET, as_request, key_of, with_header};
 
@@ -297,4 +297,46 @@ fn a_batch_whose_shared_value_is_too_long_is_one_problem() {
     let items = r#"[{"webhookEventId":"a"},{"webhookEventId":"b"}]"#;
     let event = ends.event(&ends.send(format!(r#"{{"destination":"{long}","events":{items}}}"#)));
     assert_eq!(event.problem().unwrap().code(), Code::MalformedPayload);
+}
+
+#[test]
+fn a_vouched_event_has_the_id_and_type_that_it_is_given() {
+    let verifier = Verifier::new("github", [SECRET]).unwrap();
+    let mut headers = http::HeaderMap::new();
+    let mut vouch =
+        |id, event_type| verifier.identify_vouched(&mut headers, "{}".into(), id, Some(event_type));
+    for (id, event_type) in [("", "push"), ("a\nb", "push"), ("1", "")] {
+        assert!(vouch(id, event_type).is_err(), "{id:?} {event_type:?}");
+    }
+    let event = vouch("1", "push").unwrap().events.remove(0);
+    assert_eq!((event.id(), event.event_type()), ("1", Some("push")));
+    assert_eq!(event.coverage(), Coverage::default());
+    assert_eq!(headers["x-github-delivery"], "1");
+
+    let verifier = Verifier::new("stripe", [SECRET]).unwrap();
+    for (body, problem) in [("{}", None), ("{", Some(Code::MalformedPayload))] {
+        let read = verifier.identify_vouched(&mut headers, body.into(), "1", Some("a.b"));
+        let event = read.unwrap().events.remove(0);
+        assert_eq!((event.id(), event.event_type()), ("1", Some("a.b")));
+        assert_eq!(event.problem().map(|problem| problem.code()), problem);
+    }
+}
+
+#[test]
+fn a_vouched_event_keeps_its_other_names_only_under_its_own_type() {
+    let event = serde_json::json!({ "id": "id", "type": "type", "aliases": { "a": "old" } });
+    let ends = Ends::changed("hmac", serde_json::json!({ "event": event }));
+    for (event_type, aliases) in [("a", &["old"][..]), ("b", &[])] {
+        let (mut headers, body) = (http::HeaderMap::new(), r#"{"type":"a"}"#.into());
+        let read = (ends.verifier).identify_vouched(&mut headers, body, "1", Some(event_type));
+        assert_eq!(read.unwrap().events[0].aliases(), aliases);
+    }
+}
+
+#[test]
+fn a_key_that_names_the_content_holds_without_its_other_parts() {
+    let event = serde_json::json!({ "id": ["id", "@content"], "id_optional": true });
+    let ends = Ends::changed("hmac", serde_json::json!({ "event": event }));
+    let event = ends.event(&ends.send("{}"));
+    assert!(event.id().starts_with("sha256:") && event.content_id().is_none());
 }

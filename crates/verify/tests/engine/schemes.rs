@@ -397,3 +397,69 @@ fn twilio_may_sign_the_scheme_s_own_port_and_ten_thousand_fields() {
         assert_eq!(ends.refusal(&with_body(&sent, "a=1&".repeat(10_000))), None);
     }
 }
+
+#[test]
+fn contentful_s_list_must_name_itself_and_the_time() {
+    let ends = Ends::known("contentful");
+    assert!(ends.profile.coverage().body());
+    let (list, time) = ("x-contentful-signed-headers", "x-contentful-timestamp");
+    let (both, now) = (format!("{list},{time}"), format!("{NOW}000"));
+    let malformed = Some(Code::MalformedSignature);
+    for (names, pairs, refusal) in [
+        (&*both, format!("{list}:{both};{time}:{now}"), None),
+        (list, format!("{list}:{list}"), malformed),
+        (time, format!("{time}:{now}"), malformed),
+    ] {
+        let signature = hex::encode(hmac(SECRET, format!("POST\n/in?a%253D1\n{pairs}\n{{}}")));
+        let headers = [
+            ("x-contentful-signature", &*signature),
+            (list, names),
+            (time, &now),
+        ];
+        let sent = request("https://example.com/in?a=1", &headers, "{}");
+        assert_eq!(ends.refusal(&sent), refusal, "{names}");
+    }
+}
+
+#[test]
+fn hook0_signs_the_headers_that_it_lists() {
+    let signature = serde_json::json!({
+        "from": "header:X-Hook0-Signature", "prefix": "v1=", "timestamp": "signature:t",
+        "signed": "{timestamp}.{hook0_headers}.{body}",
+    });
+    let ends = Ends::changed("hmac", serde_json::json!({ "signature": signature }));
+    let sent = |names: &str, values: &str| {
+        let mac = hex::encode(hmac(SECRET, format!("{NOW}.{names}.{values}.{{}}")));
+        let signature = format!("t={NOW},h={names},v1={mac}");
+        let headers = [
+            ("x-hook0-signature", &*signature),
+            ("x-a", "1"),
+            ("x-b", "2"),
+            ("x.c", "3"),
+        ];
+        request("/", &headers, "{}")
+    };
+    assert_eq!(ends.refusal(&sent("x-a x-b", "1.2")), None);
+    assert_eq!(
+        ends.refusal(&with_header(&sent("x-a x-b", "1.2"), "x-b", &["3"])),
+        Some(Code::BadSignature)
+    );
+    assert_eq!(
+        ends.refusal(&sent("x.c", "3")),
+        Some(Code::MalformedSignature)
+    );
+}
+
+#[test]
+fn either_of_persona_s_groups_may_be_the_good_one() {
+    let ends = Ends::new("persona");
+    let sent = ends.sample();
+    let good = header(&sent, "persona-signature");
+    for time in [NOW, NOW - 1] {
+        let other = format!("t={time},v1={}", "0".repeat(64));
+        for groups in [format!("{good} {other}"), format!("{other} {good}")] {
+            let sent = with_header(&sent, "persona-signature", &[&groups]);
+            assert_eq!(ends.refusal(&sent), None, "{groups}");
+        }
+    }
+}

@@ -1,6 +1,6 @@
 //! Secrets as pasted, rotation, and what must never be printed.
 
-use oncehook_verify::{Code, Draft, Profile, Request, Secret, Signer, Verifier};
+use oncehook_verify::{Code, Draft, KeptRequest, Profile, Request, Secret, Signer, Verifier};
 
 use crate::support::{
     Ends, NOW, SECRET, as_request, at, base64, header, hmac, request, with_header,
@@ -226,4 +226,33 @@ fn a_shared_secret_is_never_read_as_pem() {
         Ends::with_secrets("github", secret, secret).refusal(&sent),
         None
     );
+}
+
+#[test]
+fn a_kept_request_is_judged_by_the_token_or_signature_that_it_came_with() {
+    for name in ["bearer-token", "stripe"] {
+        let (ends, other) = (Ends::new(name), Ends::new(name));
+        let stored = as_request(&ends.sample(), |request| other.verifier.keep(&request));
+        let kept = KeptRequest::read(&stored.unwrap().into()).unwrap();
+        let passes = |ends: &Ends| ends.verifier.verify(kept.request(at(NOW))).is_ok();
+        assert!(passes(&ends) && !passes(&other), "{name}");
+    }
+}
+
+#[test]
+fn a_tenant_s_verifier_has_its_name_url_and_secrets() {
+    let endpoint =
+        Verifier::builder_for_tenants("square").public_url("https://example.com/{tenant}");
+    let endpoint = endpoint.build().unwrap();
+    for name in ["", "a\nb", &"x".repeat(256)] {
+        assert!(endpoint.of_tenant(name, [SECRET]).is_err(), "{name:?}");
+    }
+    let tenant = endpoint.of_tenant("acme", [SECRET]).unwrap();
+    let draft = Draft::new("{}").with_url("https://example.com/acme");
+    let sent = Ends::known("square").sign(draft);
+    let verified = as_request(&sent, |request| tenant.verify(request)).unwrap();
+    assert_eq!(verified.tenant(), Some("acme"));
+
+    assert!(tenant.has_secrets_of(&tenant.with_secrets([SECRET]).unwrap()));
+    assert!(!tenant.has_secrets_of(&tenant.with_secrets(["other"]).unwrap()));
 }

@@ -1,12 +1,12 @@
 //! JSON Web Tokens and Signatures, made here without our signer.
 
-use oncehook_verify::{Arrival, Code, Profile};
+use oncehook_verify::{Arrival, Code, KeptRequest, Profile};
 use serde_json::{Value, json};
 use sha2::{Digest, Sha256};
 
 use crate::served::{RSA, Served, base64url, jws, rsa_sha256, signer, unmarked};
 use crate::support::{
-    Ends, NOW, SECRET, Sent, as_request, header, hmac, payload, request, unbase64, with_body,
+    Ends, NOW, SECRET, Sent, as_request, at, header, hmac, payload, request, unbase64, with_body,
     with_header,
 };
 
@@ -234,4 +234,66 @@ fn a_public_key_is_not_taken_for_a_shared_secret() {
     );
     let error = oncehook_verify::Verifier::new("rfc9421", [pem]).unwrap_err();
     assert!(error.to_string().contains("shared secret"), "{error}");
+}
+
+#[test]
+fn a_lifetime_has_five_minutes_of_leeway_at_each_end() {
+    let served = Served::warm("google-pubsub");
+    for changes in [
+        json!({ "exp": NOW - 300 }),
+        json!({ "nbf": NOW + 300 }),
+        json!({ "nbf": NOW - 1 }),
+    ] {
+        let sent = push(&jws(RS256, &claims(changes.clone()), by_google));
+        assert_eq!(served.refusal(&sent), None, "{changes}");
+    }
+}
+
+#[test]
+fn a_timed_token_is_spent_unless_it_covers_both_id_and_body() {
+    for (id, body_digest, is_spent) in [
+        ("id", Some("claim:body"), false),
+        ("header:x-id", Some("claim:body"), true),
+        ("claim:jti", None, true),
+    ] {
+        let mut signature = json!({
+            "format": "jwt", "signed": null, "encoding": "hex", "timestamp": "claim:iat",
+        });
+        if let Some(claim) = body_digest {
+            signature["body_digest"] = claim.into();
+        }
+        let changes = json!({ "signature": signature, "event": { "id": id } });
+        let ends = Ends::changed("hmac", changes);
+        let [first, second] = ["1", "2"].map(|jti| {
+            let digest = hex::encode(Sha256::digest("{}"));
+            let claims = json!({ "iat": NOW, "jti": jti, "body": digest });
+            let token = jws(r#"{"alg":"HS256"}"#, &claims.to_string(), |message| {
+                hmac(SECRET, message)
+            });
+            let sent = request("/", &[("x-signature", &token)], "{}");
+            ends.verify(&sent).unwrap().single_use()
+        });
+        assert_eq!(
+            (first.is_some(), first != second),
+            (is_spent, is_spent),
+            "{id}"
+        );
+    }
+}
+
+#[test]
+fn an_operator_can_pass_a_kept_token_that_has_expired() {
+    let changes =
+        json!({ "signature": { "format": "jwt", "signed": null, "body_digest": "claim:body" } });
+    let ends = Ends::changed("hmac", changes);
+    let claims = json!({ "exp": NOW - 301, "body": hex::encode(Sha256::digest("{}")) });
+    let token = jws(r#"{"alg":"HS256"}"#, &claims.to_string(), |message| {
+        hmac(SECRET, message)
+    });
+    let sent = request("/", &[("x-signature", &token)], "{}");
+    let stored = as_request(&sent, |request| ends.verifier.keep(&request));
+    let kept = KeptRequest::read(&stored.unwrap().into()).unwrap();
+    let passes = |kept: &KeptRequest| ends.verifier.verify(kept.request(at(NOW))).is_ok();
+    assert!(!passes(&kept));
+    assert!(passes(&kept.whenever_signed()));
 }

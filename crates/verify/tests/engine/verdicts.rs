@@ -290,3 +290,50 @@ fn the_signature_that_got_furthest_says_why_it_failed() {
     let svix = Verifier::new("svix", [SECRET]).unwrap();
     assert_eq!(refusal(&svix, unreadable), Code::MalformedSignature);
 }
+
+#[test]
+fn two_wrong_bytes_do_not_make_a_right_signature() {
+    let mut signature = hmac(SECRET, "{}");
+    signature[0] ^= 1;
+    signature[1] ^= 1;
+    let sent = request("/", &[("x-signature", &hex::encode(signature))], "{}");
+    assert_eq!(Ends::known("hmac").refusal(&sent), Some(Code::BadSignature));
+}
+
+#[test]
+fn a_signature_in_hex_is_whole_pairs_of_digits() {
+    let (ends, good) = (Ends::known("hmac"), hex::encode(hmac(SECRET, "{}")));
+    let spoilt = (0..good.len()).map(|at| format!("{}g{}", &good[..at], &good[at + 1..]));
+    for signature in spoilt.chain([format!("{good}0")]) {
+        let sent = request("/", &[("x-signature", &signature)], "{}");
+        assert_eq!(
+            ends.refusal(&sent),
+            Some(Code::MalformedSignature),
+            "{signature}"
+        );
+    }
+}
+
+#[test]
+fn each_spelling_that_a_format_allows_is_the_same_time() {
+    for (format, time, signed_at) in [
+        ("seconds-or-milliseconds", NOW.to_string(), Ok(at(NOW))),
+        ("seconds-or-milliseconds", format!("{NOW}000"), Ok(at(NOW))),
+        ("iso8601", "2026-01-01T00:00:00".to_owned(), Ok(at(NOW))),
+        ("iso8601", "2026-01-01T00:00:00Z".to_owned(), Ok(at(NOW))),
+        ("seconds", "9".repeat(20), Err(Code::MalformedSignature)),
+    ] {
+        let signature = serde_json::json!({
+            "signed": "{timestamp}.{body}", "timestamp": "header:X-Time", "timestamp_format": format,
+        });
+        let ends = Ends::changed("hmac", serde_json::json!({ "signature": signature }));
+        let mac = hex::encode(hmac(SECRET, format!("{time}.{{}}")));
+        let verdict = ends.verify(&request(
+            "/",
+            &[("x-signature", &mac), ("x-time", &time)],
+            "{}",
+        ));
+        let verdict = verdict.map(|verified| verified.signed_at().unwrap());
+        assert_eq!(verdict.map_err(|why| why.code()), signed_at, "{time}");
+    }
+}
