@@ -18,6 +18,7 @@ on_every_store!(
     an_unsigned_scope_passes_only_on_an_event_that_is_vouched_for,
     a_bad_signature_is_refused_in_the_form_that_its_provider_needs,
     an_admitted_event_may_be_as_large_as_a_pushed_one,
+    each_spelling_of_a_malformed_payload_is_kept,
 );
 
 async fn each_refusal_is_quarantined_and_can_be_released(world: &World) {
@@ -229,4 +230,14 @@ async fn an_admitted_event_may_be_as_large_as_a_pushed_one(world: &World) {
     let admit = |size| shop.source.admit(format!("{:size$}", "{}"), "e", "a");
     assert_eq!(admit(2_001).await.unwrap_err().kind(), ErrorKind::Config);
     assert_eq!(admit(2_000).await.unwrap(), Accepted);
+}
+
+async fn each_spelling_of_a_malformed_payload_is_kept(world: &World) {
+    let shop = world.shop("stripe");
+    for end in ["", " ", ""] {
+        let draft = Draft::new(r#"{"id":"e","type":"a\u0000"}"#.to_owned() + end);
+        assert_eq!(shop.send(draft).await, MalformedPayload);
+    }
+    let counts: Vec<_> = world.quarantine().await.iter().map(|it| it.count).collect();
+    assert_eq!(counts, [2, 1]);
 }

@@ -29,6 +29,7 @@ on_every_store!(
     a_finding_names_the_mistake,
     erasing_an_event_erases_the_requests_that_hold_it,
     each_recovered_event_with_no_id_awaits_its_own_retry,
+    each_item_of_a_recovered_batch_with_no_id_awaits_the_retry,
 );
 
 /// Base64, as [`SECRET`] is.
@@ -467,4 +468,14 @@ async fn each_recovered_event_with_no_id_awaits_its_own_retry(world: &World) {
     for door in doors {
         assert_eq!(shop.send(door).await, Duplicate);
     }
+}
+
+async fn each_item_of_a_recovered_batch_with_no_id_awaits_the_retry(world: &World) {
+    let shop = misconfigured(world, "asana");
+    let draft = body(json!({"events": [{"action": "added"}, {"action": "removed"}]}));
+    assert_eq!(shop.send(draft.clone()).await, BadSignature);
+    world.clock.advance(MINUTE);
+    mend(&shop).await;
+    until_there_are(world, 2).await;
+    assert_eq!(shop.send(draft).await, Duplicate);
 }

@@ -14,6 +14,7 @@ on_every_store!(
     a_sources_own_key_does_not_let_a_respelled_form_in,
     a_large_item_is_read_once_however_often_its_id_recurs,
     a_form_that_can_recur_is_a_twin_unless_it_is_cut_anew,
+    a_small_twin_of_a_large_form_is_not_taken_for_one_cut_anew,
 );
 
 const FORM: &str = "AccountSid=AC1&MessageSid=SM1&MessageStatus=sent&To=1";
@@ -127,5 +128,19 @@ async fn a_form_that_can_recur_is_a_twin_unless_it_is_cut_anew(world: &World) {
         let headers = signed.headers_mut();
         headers.insert("i-twilio-idempotency-token", id.parse().unwrap());
         assert_eq!(resend(&twilio, &signed, url, form).await, outcome, "{id}");
+    }
+}
+
+async fn a_small_twin_of_a_large_form_is_not_taken_for_one_cut_anew(world: &World) {
+    let profile = Profile::builtin("twilio").unwrap();
+    let profile = profile.with_overrides(&json!({"event": {"volatile": ["form:Attempt"]}}));
+    let (twilio, url) = (endpoint(world, profile.unwrap()), "https://example.com/in");
+    let [large, small] = ["%41", "A"].map(|letter| format!("Text={}", letter.repeat(50_000)));
+    let draft = Draft::new(small.clone()).with_url(url);
+    let mut signed = twilio.provider.sign(draft).unwrap();
+    for (id, form) in [("1", large), ("2", small)] {
+        let headers = signed.headers_mut();
+        headers.insert("i-twilio-idempotency-token", id.parse().unwrap());
+        assert_eq!(resend(&twilio, &signed, url, &form).await, Accepted, "{id}");
     }
 }

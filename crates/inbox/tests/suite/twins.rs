@@ -28,6 +28,10 @@ on_every_store!(
     a_repeat_by_id_leaves_a_copy_only_for_another_query,
     a_signed_id_under_another_unsigned_scope_is_a_conflict,
     with_no_id_one_off_bytes_in_another_scope_leave_a_copy,
+    with_no_id_a_spent_signature_gets_its_first_answer,
+    with_no_id_equal_items_of_a_batch_are_one_event_only_if_one_off,
+    respelled_bytes_are_judged_against_the_first_event_with_their_content,
+    twins_of_one_type_leave_room_for_another_type,
 );
 
 fn profile(event: &str) -> Profile {
@@ -325,4 +329,51 @@ async fn with_no_id_one_off_bytes_in_another_scope_leave_a_copy(world: &World) {
     shop.accept([typed("created").with_scope("a")]).await;
     assert_eq!(shop.send(typed("created").with_scope("b")).await, Duplicate);
     assert_eq!(world.quarantine().await.len(), 1);
+}
+
+async fn with_no_id_a_spent_signature_gets_its_first_answer(world: &World) {
+    let profile = Profile::from_toml(
+        r#"
+        signature = { from = "header:x-signature", timestamp = "header:x-time", signed = "{timestamp}.{body}" }
+        event = { content_keys = false }"#,
+    );
+    let shop = Endpoint::new(&world.inbox, SHOP, profile.unwrap(), |it| it);
+    for _ in 0..2 {
+        let signed = shop.provider.sign(typed("any")).unwrap();
+        assert_eq!(shop.send_signed(&signed).await, Accepted);
+        assert_eq!(shop.send_signed(&signed).await, Duplicate);
+        world.clock.advance(MINUTE);
+    }
+}
+
+async fn with_no_id_equal_items_of_a_batch_are_one_event_only_if_one_off(world: &World) {
+    let profile = profile("type = 'type'\n[batch]\nitems = '.'");
+    let shop = Endpoint::new(&world.inbox, SHOP, profile, |it| it);
+    for (event_type, stored) in [("created", 1), ("unknown", 3)] {
+        let item = json!({"type": event_type});
+        shop.accept([body(json!([item, item]))]).await;
+        assert_eq!(world.ids().await.len(), stored, "{event_type}");
+    }
+}
+
+async fn respelled_bytes_are_judged_against_the_first_event_with_their_content(world: &World) {
+    let profile = profile("type = 'header:x-type'");
+    let shop = Endpoint::new(&world.inbox, SHOP, profile, |it| it);
+    for (text, event_type, outcome) in [
+        ("{}", "created", Accepted),
+        ("{ }", "second", Accepted),
+        ("{ }", "third", Accepted),
+        ("{ }", "third", Duplicate),
+    ] {
+        let draft = Draft::new(text).with_event_type(event_type);
+        assert_eq!(shop.send(draft).await, outcome, "{event_type}");
+    }
+}
+
+async fn twins_of_one_type_leave_room_for_another_type(world: &World) {
+    let shop = with_ids(world, |source| source);
+    shop.accept((0..20).map(|id| order(&id.to_string(), "updated", "a")))
+        .await;
+    world.clock.advance(DAY);
+    shop.accept([order("real", "created", "a")]).await;
 }

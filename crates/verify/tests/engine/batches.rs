@@ -181,3 +181,8 @@ fn a_request_whose_updates_can_all_recur_is_not_known_by_its_bytes() {
         assert_eq!(identified.whole_id, None);
     }
 }
+
+#[test]
+fn two_updates_are_two_events() {
+    assert_eq!(meta(&whatsapp(1, &[from("a"), from("b")])).len(), 2);
+}

@@ -2,10 +2,11 @@
 
 use oncehook_verify::{Arrival, Code, Draft, FollowUp, Profile, Signer, Verifier};
 use serde_json::{Value, json};
+use sha2::{Digest, Sha256};
 
-use crate::served::{NO_SECRETS, RSA, Served, TOPIC, rsa_sha256, unmarked};
+use crate::served::{NO_SECRETS, RSA, Served, TOPIC, jws, rsa_sha256, unmarked};
 use crate::support::{
-    Ends, NOW, Sent, as_request, at, base64, header, request, tampered, with_body,
+    Ends, NOW, Sent, as_request, at, base64, gzip, header, request, tampered, with_body,
 };
 
 const OTHER_TOPIC: &str = "arn:aws:sns:us-east-1:999999999999:orders";
@@ -261,5 +262,63 @@ fn only_a_region_s_name_can_become_part_of_a_host() {
     assert!(is_topic("aws-cn", "cn-north-1") && is_topic("aws-us-gov", "us-gov-west-1"));
     for region in ["us-1", "us-east-", "us-east-a", "us--1", "a.b-east-1"] {
         assert!(!is_topic("aws", region), "{region}");
+    }
+}
+
+#[test]
+fn a_verifier_tells_whose_events_it_takes() {
+    let served = Served::with("google-pubsub", |builder| {
+        builder.scopes(["ours"]).audience("shop")
+    });
+    let verifier = &served.verifier;
+    assert_eq!(verifier.scopes(), ["ours"]);
+    assert_eq!(
+        (verifier.audience(), verifier.is_sandbox()),
+        (Some("shop"), false)
+    );
+    let needless = Verifier::builder("stripe", ["s"]).audience("shop").build();
+    assert_eq!(needless.unwrap_err().setting(), Some("audience"));
+}
+
+/// A profile whose key signs for all customers, and which takes the events of `ours`.
+fn shared(mut signature: Value, scope: &str) -> Ends {
+    signature["algorithm"] = "rsa-sha256".into();
+    signature["shared_key"] = true.into();
+    let changes = json!({ "signature": signature, "event": { "scope": scope } });
+    let profile = Profile::builtin("hmac").unwrap();
+    let profile = profile.with_overrides(&changes).unwrap();
+    let verifier = Verifier::builder(&profile, [unmarked(&RSA[0])]).scopes(["ours"]);
+    Ends {
+        signer: Signer::new(&profile, [RSA[0].signing()]).unwrap(),
+        verifier: verifier.build().unwrap(),
+        profile,
+    }
+}
+
+#[test]
+fn a_claim_does_not_stand_in_for_the_field_that_names_the_customer() {
+    let signature = json!({
+        "format": "jwt", "signed": null, "body_digest": "claim:body", "claims": { "account": "*" },
+    });
+    let ends = shared(signature, "account");
+    for (account, refusal) in [("ours", None), ("theirs", Some(Code::ScopeDenied))] {
+        let body = json!({ "account": account }).to_string();
+        let claims = json!({ "account": "ours", "body": hex::encode(Sha256::digest(&body)) });
+        let token = jws(r#"{"alg":"RS256"}"#, &claims.to_string(), |message| {
+            rsa_sha256(&RSA[0], message)
+        });
+        let sent = request("/", &[("x-signature", &token)], body);
+        assert_eq!(ends.refusal(&sent), refusal, "{account}");
+    }
+}
+
+#[test]
+fn a_gzipped_form_names_its_customer() {
+    let ends = shared(json!({}), "form:account");
+    for (account, refusal) in [("ours", None), ("theirs", Some(Code::ScopeDenied))] {
+        let body = gzip(format!("account={account}"), 6);
+        let signature = hex::encode(rsa_sha256(&RSA[0], &body));
+        let sent = request("/", &[("x-signature", &signature)], body);
+        assert_eq!(ends.refusal(&sent), refusal, "{account}");
     }
 }

@@ -4,7 +4,9 @@ use oncehook_verify::{Cause, Code, Explainer, Profile, Secret, Verifier};
 use serde_json::{Value, json};
 
 use crate::served::{NO_SECRETS, RSA, Served, TOPIC, base64url, signer, unmarked};
-use crate::support::{NOW, as_request, at, base64, header, tampered, with_body, with_header};
+use crate::support::{
+    NOW, as_request, at, base64, header, request, tampered, with_body, with_header,
+};
 
 #[test]
 fn a_key_is_asked_for_at_the_providers_address_and_then_verifies() {
@@ -375,4 +377,33 @@ fn a_fetched_key_of_another_kind_verifies_nothing() {
     let token = format!("{signed}.{}", base64url(signature.to_bytes()));
     let sent = with_header(&sent, "plaid-verification", &[&token]);
     assert_eq!(plaid.refusal(&sent), Some(Code::BadSignature));
+}
+
+#[test]
+fn a_key_that_was_fetched_by_its_id_serves_whatever_it_calls_itself() {
+    let mut plaid = Served::new("plaid");
+    let sent = plaid.sample();
+    let wanted = plaid.wanted(&sent).unwrap();
+    let mut answer: Value = serde_json::from_slice(&plaid.signer.key_document().unwrap()).unwrap();
+    answer["key"]["kid"] = "another".into();
+    let keys = wanted.parse(answer.to_string().as_bytes()).unwrap();
+    plaid.cache.0.insert(wanted.id().to_owned(), keys);
+    assert_eq!(plaid.refusal(&sent), None);
+}
+
+#[test]
+fn without_credentials_an_alternative_that_needs_them_asks_for_no_key() {
+    let profile = r#"
+        signature = { algorithm = "ed25519", from = "header:x-open", keys.url = "https://example.com/keys" }
+        alternatives.private = { from = "header:x-private", keys = { url = "https://example.com/own", credentials = "bearer" } }
+    "#;
+    let verifier = Verifier::new(Profile::from_toml(profile).unwrap(), NO_SECRETS).unwrap();
+    for (name, code) in [
+        ("x-open", Code::KeyUnavailable),
+        ("x-private", Code::MissingSignature),
+    ] {
+        let sent = request("/", &[(name, &"01".repeat(64))], "{}");
+        let verdict = as_request(&sent, |request| verifier.verify(request));
+        assert_eq!(verdict.unwrap_err().code(), code, "{name}");
+    }
 }

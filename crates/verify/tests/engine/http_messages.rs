@@ -188,3 +188,19 @@ fn without_a_public_url_only_a_profile_that_signs_it_refuses() {
         Some(Code::BadSignature)
     );
 }
+
+#[test]
+fn a_signature_has_at_most_64_components() {
+    let ends = Ends::known("rfc9421");
+    for (count, refusal) in [(64, None), (65, Some(Code::MalformedSignature))] {
+        let names = Vec::from_iter((1..count).map(|n| format!("x-{n}")));
+        let components = names.iter().map(|name| (name.as_str(), "a"));
+        let components = Vec::from_iter(components.chain([DIGEST]));
+        let mut sent = signed(&components, &format!(";created={NOW}"));
+        for name in names {
+            let name = http::HeaderName::try_from(name).unwrap();
+            sent.headers_mut().insert(name, "a".parse().unwrap());
+        }
+        assert_eq!(ends.refusal(&sent), refusal, "{count}");
+    }
+}

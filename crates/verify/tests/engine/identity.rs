@@ -340,3 +340,21 @@ fn a_key_that_names_the_content_holds_without_its_other_parts() {
     let event = ends.event(&ends.send("{}"));
     assert!(event.id().starts_with("sha256:") && event.content_id().is_none());
 }
+
+#[test]
+fn a_vouched_event_is_read_out_of_its_envelope() {
+    let event =
+        serde_json::json!({ "type": "type", "envelope": { "from": "data", "format": "json" } });
+    let ends = Ends::changed("hmac", serde_json::json!({ "event": event }));
+    let (mut headers, body) = (http::HeaderMap::new(), r#"{"data":"{\"type\":\"a\"}"}"#);
+    let read = (ends.verifier).identify_vouched(&mut headers, body.into(), "1", None);
+    assert_eq!(read.unwrap().events[0].event_type(), Some("a"));
+}
+
+#[test]
+fn a_body_that_is_no_json_is_not_blamed_for_a_missing_id_header() {
+    let event = serde_json::json!({ "id": "header:X-Id", "type": "type" });
+    let ends = Ends::changed("hmac", serde_json::json!({ "event": event }));
+    let event = ends.event(&with_header(&ends.send("text"), "x-id", &[]));
+    assert_eq!(event.problem().unwrap().code(), Code::MissingEventId);
+}

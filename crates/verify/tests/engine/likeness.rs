@@ -225,3 +225,25 @@ fn a_key_of_the_content_alone_makes_every_type_one_off() {
     let wiki = ends.sign(ends.profile.sample().with_event_type("wiki"));
     assert_eq!(ends.event(&wiki).likeness(), OneOff);
 }
+
+#[test]
+fn with_no_id_and_an_unsigned_type_a_signed_query_is_part_of_the_key_for_equal_bytes() {
+    let profile = r#"
+        signature = { from = "header:X-Signature", signed = "{url}{body}" }
+        event = { type = "header:X-Type" }
+    "#;
+    let ends = Ends::known(Profile::from_toml(profile).unwrap());
+    let [first, second] = [1, 2].map(|order| {
+        let draft = Draft::new("{}").with_url(format!("https://example.com/in?order={order}"));
+        ends.event(&ends.sign(draft)).content_key().unwrap()
+    });
+    assert_ne!(first, second);
+}
+
+#[test]
+fn repeats_under_a_key_that_names_the_content_look_alike_only_if_a_type_recurs() {
+    for (name, look_alike) in [("persona", false), ("hubspot", true)] {
+        let profile = Profile::builtin(name).unwrap();
+        assert_eq!(profile.repeats_look_alike(), look_alike, "{name}");
+    }
+}

@@ -133,3 +133,13 @@ fn only_a_near_name_is_suggested() {
         assert_eq!(suggested(wrong), Some(right));
     }
 }
+
+#[test]
+fn an_event_that_its_kind_names_has_no_other_names() {
+    let event = json!({ "type": "type", "names": ["action"] });
+    let kinds = json!({ "test": { "when": { "test": "*" }, "type": "test" } });
+    let ends = Ends::changed("hmac", json!({ "event": event, "kinds": kinds }));
+    let event = ends.event(&ends.send(r#"{"type":"order","action":"paid","test":1}"#));
+    assert_eq!(event.event_type(), Some("test"));
+    assert!(event.aliases().is_empty());
+}

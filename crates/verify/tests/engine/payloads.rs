@@ -222,3 +222,13 @@ fn an_unsigned_query_is_never_the_payload() {
     let sent = ends.sign(Draft::new("").with_url("/?payload=%7B%22a%22:1%7D"));
     assert!(ends.event(&sent).document().unwrap().is_empty());
 }
+
+#[test]
+fn gzip_hides_no_signed_time_of_a_form() {
+    let timed = Ends::changed("hmac", json!({ "signature": { "timestamp": "form:at" } }));
+    let old = gzip("at=1000000000", 6);
+    assert_eq!(
+        timed.refusal(&signed_over(&old, old.clone())),
+        Some(Code::StaleTimestamp)
+    );
+}

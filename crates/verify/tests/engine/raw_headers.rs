@@ -87,3 +87,12 @@ fn a_repeat_is_found_behind_any_number_of_others() {
         );
     }
 }
+
+#[test]
+fn raw_headers_made_from_a_map_name_the_same_event() {
+    let ends = Ends::new("github");
+    let sent = ends.sample();
+    let raw = RawHeaders::from(sent.headers());
+    let identified = ends.verify(&sent).unwrap().identify_raw(&raw);
+    assert_eq!(identified.events[0].id(), ends.event(&sent).id());
+}

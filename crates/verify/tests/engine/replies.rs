@@ -117,3 +117,21 @@ fn ebays_challenge_is_hashed_with_the_token_and_the_url() {
         &json!({ "challengeResponse": digest }).to_string()
     );
 }
+
+#[test]
+fn an_offered_secret_has_at_most_256_bytes() {
+    let ends = Ends::known(profile(json!({ "secret": "token" })).unwrap());
+    for (length, is_taken) in [(256, true), (257, false)] {
+        let body = json!({ "token": "a".repeat(length) }).to_string();
+        let verdict = ends.receive(&request("/", &[], body));
+        assert_eq!(verdict.is_ok(), is_taken, "{length}");
+    }
+}
+
+#[test]
+fn a_challenge_that_is_answered_in_a_header_gets_no_body() {
+    let handshake = json!({ "challenge": "code", "headers": { "X-Seen": "{challenge}" } });
+    let ends = Ends::known(profile(handshake).unwrap());
+    let given = answer(&ends.verifier, &request("/", &[], r#"{"code":"a"}"#));
+    assert!(given.body().is_empty());
+}

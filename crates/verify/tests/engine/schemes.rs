@@ -1,10 +1,12 @@
 //! Schemes with more to them than an HMAC of the body, signed here without our signer.
 
 use ed25519_dalek::Signer as _;
-use oncehook_verify::{Code, Draft, Request, Signer, Verifier};
+use oncehook_verify::{Code, Draft, Profile, Request, Signer, Verifier};
 use p256::ecdsa::Signature;
+use serde_json::json;
 use sha2::{Digest, Sha256};
 
+use crate::served::{RSA, unmarked};
 use crate::support::{
     Ends, NOW, SECRET, as_request, at, base64, header, hmac, request, tampered, unbase64,
     with_body, with_header,
@@ -128,7 +130,7 @@ fn an_ed25519_signature_has_one_form() {
 #[test]
 fn an_ecdsa_signature_passes_with_high_or_low_s_and_a_pem_key() {
     const HEADER: &str = "x-twilio-email-event-webhook-signature";
-    let pair = oncehook_verify::Profile::builtin("sendgrid")
+    let pair = Profile::builtin("sendgrid")
         .unwrap()
         .generate_secret()
         .unwrap();
@@ -423,11 +425,11 @@ fn contentful_s_list_must_name_itself_and_the_time() {
 
 #[test]
 fn hook0_signs_the_headers_that_it_lists() {
-    let signature = serde_json::json!({
+    let signature = json!({
         "from": "header:X-Hook0-Signature", "prefix": "v1=", "timestamp": "signature:t",
         "signed": "{timestamp}.{hook0_headers}.{body}",
     });
-    let ends = Ends::changed("hmac", serde_json::json!({ "signature": signature }));
+    let ends = Ends::changed("hmac", json!({ "signature": signature }));
     let sent = |names: &str, values: &str| {
         let mac = hex::encode(hmac(SECRET, format!("{NOW}.{names}.{values}.{{}}")));
         let signature = format!("t={NOW},h={names},v1={mac}");
@@ -462,4 +464,85 @@ fn either_of_persona_s_groups_may_be_the_good_one() {
             assert_eq!(ends.refusal(&sent), None, "{groups}");
         }
     }
+}
+
+#[test]
+fn hubspot_s_url_cannot_be_moved_into_the_body() {
+    let (ends, url) = (Ends::new("hubspot"), "https://example.com/in");
+    let sent = ends.sign(Draft::new("[]").with_url(url));
+    let moved = with_body(&sent, format!("{url}[]"));
+    assert_eq!(ends.refusal(&moved), Some(Code::BadSignature));
+}
+
+#[test]
+fn hook0_signs_none_of_the_query() {
+    let signature = json!({ "signed": "{hook0_headers}.{body}", "from": "header:X-Hook0-Signature", "prefix": "v1=" });
+    let ends = Ends::changed("hmac", json!({ "signature": signature }));
+    let header = format!("h=x-a,v1={}", hex::encode(hmac(SECRET, "x-a.1.{}")));
+    let headers = [("x-hook0-signature", &*header), ("x-a", "1")];
+    let verified = ends.verify(&request("/?a=1", &headers, "{}")).unwrap();
+    assert_eq!(verified.signed_query(), None);
+}
+
+#[test]
+fn a_provider_s_own_placeholder_covers_only_what_it_signs() {
+    for (part, id, covers_id) in [
+        ("{hook0_headers}", "id", false),
+        ("{hubspot_url}", "id", false),
+        ("{mercado_pago_ids}", "query:data.id", true),
+    ] {
+        let signature =
+            json!({ "signed": format!("{{timestamp}}.{part}"), "timestamp": "header:X-Time" });
+        let changes = json!({ "signature": signature, "event": { "id": id } });
+        let covered = Ends::changed("hmac", changes).profile.coverage();
+        assert_eq!((covered.body(), covered.id()), (false, covers_id), "{part}");
+    }
+}
+
+#[test]
+fn two_times_in_a_header_are_refused_unless_its_groups_are_paired() {
+    let signature = json!({ "paired": false, "when": { "header:Persona-Signature": "*" } });
+    let ends = Ends::changed("persona", json!({ "signature": signature }));
+    let sent = ends.send("{}");
+    let both = format!("{} t=1", header(&sent, "persona-signature"));
+    assert_eq!(
+        ends.refusal(&with_header(&sent, "persona-signature", &[&both])),
+        Some(Code::MalformedSignature)
+    );
+}
+
+#[test]
+fn any_rsa_signature_in_a_list_may_be_the_good_one() {
+    let signature = json!({ "algorithm": "rsa-sha256", "prefix": "v1=" });
+    let profile = Profile::builtin("hmac").unwrap();
+    let profile = profile.with_overrides(&json!({ "signature": signature }));
+    let ends = Ends::with_secrets(profile.unwrap(), RSA[0].signing(), unmarked(&RSA[0]));
+    let sent = ends.sample();
+    let both = format!("v1={},{}", "01".repeat(256), header(&sent, "x-signature"));
+    assert_eq!(
+        ends.refusal(&with_header(&sent, "x-signature", &[&both])),
+        None
+    );
+}
+
+#[test]
+fn a_key_of_another_curve_or_algorithm_stops_start_up() {
+    let pair = Profile::builtin("sendgrid")
+        .unwrap()
+        .generate_secret()
+        .unwrap();
+    let for_rsa = Verifier::builder("wise", [pair.verifying()]).scopes(["1"]);
+    assert!(
+        for_rsa
+            .build()
+            .unwrap_err()
+            .to_string()
+            .contains("not an RSA")
+    );
+
+    // The last arc of the curve's identifier, which is 7 for P-256.
+    let mut der = unbase64(pair.verifying());
+    assert_eq!(std::mem::replace(&mut der[22], 6), 7);
+    let error = Verifier::new("sendgrid", [base64(der)]).unwrap_err();
+    assert!(error.to_string().contains("not a P-256"), "{error}");
 }

@@ -256,3 +256,9 @@ fn a_tenant_s_verifier_has_its_name_url_and_secrets() {
     assert!(tenant.has_secrets_of(&tenant.with_secrets([SECRET]).unwrap()));
     assert!(!tenant.has_secrets_of(&tenant.with_secrets(["other"]).unwrap()));
 }
+
+#[test]
+fn only_a_clone_is_the_same_verifier() {
+    let [first, second] = [(); 2].map(|()| Verifier::new("stripe", [SECRET]).unwrap());
+    assert!(first.is(&first.clone()) && !first.is(&second));
+}

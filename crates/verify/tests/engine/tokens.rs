@@ -297,3 +297,38 @@ fn an_operator_can_pass_a_kept_token_that_has_expired() {
     assert!(!passes(&kept));
     assert!(passes(&kept.whenever_signed()));
 }
+
+#[test]
+fn a_token_s_header_and_claims_are_objects() {
+    let changes = json!({ "signature": { "format": "jwt", "signed": null } });
+    let ends = Ends::changed("hmac", changes);
+    for (head, claims, refusal) in [
+        (r#"{"alg":"HS256"}"#, "{}", None),
+        (r#"{"alg":"HS256"}"#, "[]", Some(Code::MalformedSignature)),
+        (
+            r#"["HS256",null,[],null]"#,
+            "{}",
+            Some(Code::MalformedSignature),
+        ),
+    ] {
+        let token = jws(head, claims, |message| hmac(SECRET, message));
+        let sent = request("/", &[("x-signature", &token)], "{}");
+        assert_eq!(ends.refusal(&sent), refusal, "{head} {claims}");
+    }
+}
+
+#[test]
+fn equal_bodies_under_two_untimed_tokens_share_a_key() {
+    let changes =
+        json!({ "signature": { "format": "jwt", "signed": null, "body_digest": "claim:body" } });
+    let ends = Ends::changed("hmac", changes);
+    let [first, second] = ["1", "2"].map(|jti| {
+        let claims = json!({ "jti": jti, "body": hex::encode(Sha256::digest("{}")) });
+        let token = jws(r#"{"alg":"HS256"}"#, &claims.to_string(), |message| {
+            hmac(SECRET, message)
+        });
+        let sent = request("/", &[("x-signature", &token)], "{}");
+        ends.event(&sent).content_key().unwrap()
+    });
+    assert_eq!(first, second);
+}
