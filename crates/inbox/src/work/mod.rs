@@ -1,7 +1,6 @@
 //! Workers: they claim due events and run their handlers.
 
 mod attempt;
-mod beat;
 mod flow;
 mod lane;
 mod lanes;

@@ -11,7 +11,6 @@ use tokio::task::{self, JoinError, JoinSet};
 
 use super::Worker;
 use super::attempt::Attempt;
-use super::beat::Beat;
 use super::lanes::Lanes;
 use super::slots::{self, Freed, LaneId, Slot, Want};
 use crate::AttemptResult;
@@ -30,6 +29,10 @@ const REST_PER_SURVEY: u32 = 10;
 const CONTENDED_PAUSE: Duration = Duration::from_millis(5);
 /// While claims come back full, the store is surveyed only this often.
 const SURVEY_STANDS_FOR: Duration = Duration::from_millis(50);
+/// A worker that keeps up with a stream would claim a few events at a time, without a pause. Each such call costs a
+/// database as much as dozens of events, and takes that from accepting. So it rests between claims. Results never wait,
+/// since a crash would have more finished handlers run again.
+const REST_IN_A_STREAM: Duration = Duration::from_millis(20);
 const HAND_BACK_PATIENCE: Duration = Duration::from_secs(5);
 
 pub(super) struct Shift {
@@ -53,10 +56,8 @@ pub(super) struct Shift {
     last_started_at: Option<Instant>,
     next_due: Duration,
     contended_pause: Duration,
-    /// A drain has none, since its caller is waiting.
-    beat: Option<Beat>,
-    /// Set while it keeps up with a stream.
-    next_beat: Option<tokio::time::Instant>,
+    /// Set while it keeps up with a stream. A drain never rests, since its caller is waiting.
+    rests_until: Option<tokio::time::Instant>,
 }
 
 impl Shift {
@@ -78,15 +79,13 @@ impl Shift {
             last_started_at: None,
             next_due: POLL,
             contended_pause: CONTENDED_PAUSE,
-            beat: None,
-            next_beat: None,
+            rests_until: None,
         }
     }
 
     pub(super) async fn work_until(&mut self, stop: impl Future<Output = ()>) {
         let (inbox, mut stop) = (self.worker.inbox.clone(), pin!(stop));
         let mut in_outage = false;
-        self.beat = Some(Beat::start());
         while !inbox.is_closed() {
             let new_work = inbox.new_work();
             let filled = self.fill().await;
@@ -103,11 +102,11 @@ impl Shift {
                 () = self.pause() => {}
                 () = new_work, if has_room && !in_outage => {}
             }
-            if let Some(beat) = self.next_beat.take() {
+            if let Some(rested) = self.rests_until.take() {
                 tokio::select! {
                     biased;
                     () = &mut stop => return,
-                    () = tokio::time::sleep_until(beat) => self.collect().await,
+                    () = tokio::time::sleep_until(rested) => self.collect().await,
                 }
             }
         }
@@ -233,8 +232,7 @@ impl Shift {
                 self.start(share.lane, leased, &lease);
             }
         }
-        let beat = self.beat.filter(|_| may_rest);
-        self.next_beat = beat.map(|beat| beat.after(tokio::time::Instant::now()));
+        self.rests_until = may_rest.then(|| tokio::time::Instant::now() + REST_IN_A_STREAM);
         let has_started = self.started > started_before;
         if has_started {
             self.last_started_at = Some(Instant::now());

@@ -34,7 +34,6 @@ async fn rests_after(steps: &[(&str, usize)]) -> bool {
         (name, Provider::new(&source, "secret").unwrap())
     }));
     let mut shift = Shift::new(inbox.worker());
-    shift.beat = Some(Beat::start());
     for (step, (name, events)) in steps.iter().enumerate() {
         for number in 0..*events {
             let body = format!(r#"{{"id": "evt_{step}_{number}", "type": "paid"}}"#);
@@ -44,7 +43,7 @@ async fn rests_after(steps: &[(&str, usize)]) -> bool {
         shift.surveyed_at = None;
         assert!(shift.fill().await.unwrap());
     }
-    shift.next_beat.is_some()
+    shift.rests_until.is_some()
 }
 
 #[tokio::test]
