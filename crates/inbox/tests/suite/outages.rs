@@ -132,6 +132,16 @@ async fn poison_spends_its_schedule_and_holds_nothing_up(world: &World) {
         world.clock.advance(2 * MINUTE);
     }
     assert_eq!(world.state("poison").await, State::TerminalFailure);
+
+    // An operator's retry starts afresh, so its first failure may be the destination's again.
+    world
+        .inbox
+        .retry(SHOP, "poison", &operator())
+        .await
+        .unwrap();
+    assert_eq!(world.drain().await, 1);
+    let results = world.results("poison").await;
+    assert_eq!(results.last(), Some(&AttemptResult::Deferred));
 }
 
 async fn a_wall_of_poison_is_not_the_only_probe(world: &World) {

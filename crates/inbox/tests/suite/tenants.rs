@@ -12,6 +12,8 @@ on_every_store!(
     one_off_bytes_are_one_event_only_under_one_secret,
     ordering_keys_are_each_tenants_own,
     a_backlog_holds_no_other_tenant_up,
+    suspects_hold_no_other_tenant_up,
+    a_loss_is_recorded_beside_other_tenants_first_attempts,
     an_admitted_event_names_a_tenant_exactly_if_its_source_has_them,
 );
 
@@ -158,4 +160,41 @@ async fn an_admitted_event_names_a_tenant_exactly_if_its_source_has_them(world: 
     }
     let admitted = shop.admit_for("acme", "{}", "e", "a").await;
     assert_eq!(admitted.unwrap(), Outcome::Accepted);
+}
+
+async fn suspects_hold_no_other_tenant_up(world: &World) {
+    let of = tenants(world, "stripe");
+    let mut calls = of("a").hold("*");
+    of("a").accept([paid("1", 1), paid("2", 1)]).await;
+    for _ in 0..2 {
+        calls.crash(world.inbox.worker().lease(DAY), 2).await;
+        world.clock.advance(DAY);
+    }
+    let worker = Running::start(world.inbox.worker().concurrency(2));
+    let suspect = calls.next().await;
+    for id in ["1", "2", "3"] {
+        of("b").accept([paid(id, 1)]).await;
+        assert_eq!(calls.next().await.event.tenant(), Some("b"));
+    }
+    drop((suspect, calls));
+    worker.stop().await;
+}
+
+async fn a_loss_is_recorded_beside_other_tenants_first_attempts(world: &World) {
+    let of = tenants(world, "stripe");
+    let mut calls = of("b").hold("*");
+    of("b").accept([paid("e", 1)]).await;
+    calls.crash(world.inbox.worker().lease(DAY), 1).await;
+    drop(calls);
+    world.clock.advance(DAY);
+    for tenant in ["a", "c"] {
+        of(tenant).accept([paid("e", 1)]).await;
+    }
+    assert_eq!(world.drain().await, 3);
+    let history = world.inbox.show("shop/b", "e").await.unwrap();
+    let attempts = history.revisions[0].attempts.iter();
+    assert_eq!(
+        Vec::from_iter(attempts.map(|attempt| attempt.result)),
+        [AttemptResult::Lost, AttemptResult::Succeeded]
+    );
 }

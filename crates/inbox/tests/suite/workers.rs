@@ -17,6 +17,7 @@ on_every_store!(
     a_handler_chooses_its_delay_or_gives_up,
     a_panic_or_a_timeout_fails_that_attempt_alone,
     a_dead_workers_event_runs_again_after_its_lease,
+    a_dead_workers_event_runs_again_under_an_ordering_key,
     a_paused_worker_cannot_finish_its_successors_claim,
     a_handler_that_loses_its_lease_is_cancelled,
     a_slow_handler_keeps_its_lease,
@@ -221,14 +222,21 @@ async fn a_panic_or_a_timeout_fails_that_attempt_alone(world: &World) {
 
 /// Starts the next due event's handler, and kills its worker.
 async fn crash(world: &World, calls: &mut Calls) {
-    let worker = Running::start(world.inbox.worker().lease(10 * MINUTE));
-    let mut call = calls.next().await;
-    worker.kill().await;
-    call.end.closed().await;
+    calls
+        .crash(world.inbox.worker().lease(10 * MINUTE), 1)
+        .await;
 }
 
 async fn a_dead_workers_event_runs_again_after_its_lease(world: &World) {
-    let shop = world.shop("stripe");
+    runs_again_after_a_crash(world, world.shop("stripe")).await;
+}
+
+async fn a_dead_workers_event_runs_again_under_an_ordering_key(world: &World) {
+    let shop = world.shop_with("stripe", |source| source.order_by("type", None));
+    runs_again_after_a_crash(world, shop).await;
+}
+
+async fn runs_again_after_a_crash(world: &World, shop: Endpoint) {
     let mut calls = shop.hold("*");
     shop.accept([paid("e", 1)]).await;
     crash(world, &mut calls).await;

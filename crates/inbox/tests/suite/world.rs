@@ -266,6 +266,18 @@ impl Calls {
         self.0.recv().await.unwrap()
     }
 
+    /// Has `worker` start so many handlers, and kills it.
+    pub(crate) async fn crash(&mut self, worker: Worker, handlers: usize) {
+        let (worker, mut running) = (Running::start(worker), Vec::new());
+        while running.len() < handlers {
+            running.push(self.next().await);
+        }
+        worker.kill().await;
+        for mut call in running {
+            call.end.closed().await;
+        }
+    }
+
     pub(crate) fn is_empty(&self) -> bool {
         self.0.is_empty()
     }

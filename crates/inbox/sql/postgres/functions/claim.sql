@@ -14,7 +14,8 @@ BEGIN
 END $$;
 
 -- Locks a tenant's oldest ready events that nobody else is claiming, and gives them in that order. None is a suspect.
-CREATE FUNCTION lock_ready(_s search, _limit bigint, _with_order_keys boolean, OUT seqs bigint[]) LANGUAGE plpgsql AS $$
+CREATE FUNCTION lock_ready(_s search, _limit bigint, _with_order_keys boolean, OUT seqs bigint[], OUT any_tried boolean)
+LANGUAGE plpgsql AS $$
 DECLARE
     _routes bytea[] := _s.routes;
     _shares bigint[] := ARRAY[_limit];
@@ -34,9 +35,9 @@ BEGIN
             ) oldest GROUP BY wanted
         ) shares;
     END IF;
-    SELECT coalesce(array_agg(seq ORDER BY seq), '{}') INTO seqs
+    SELECT coalesce(array_agg(seq ORDER BY seq), '{}'), bool_or(attempts > 0) INTO seqs, any_tried
     FROM (SELECT unnest(_routes) AS wanted, unnest(_shares) AS share) t, LATERAL (
-        SELECT seq FROM unfinished
+        SELECT seq, attempts FROM unfinished
         WHERE due_at = 0 AND source = _s.source AND consumer = _s.consumer AND type_key(route) = type_key(wanted)
             AND tenant >= _s.tenant AND tenant <= _s.tenant
             AND NOT (state = 'running' AND (losses >= _s.suspect_losses OR seq = ANY (_s.in_hand)))
@@ -72,7 +73,7 @@ DECLARE
 BEGIN
     LOOP
         SELECT '{}', '{}', '{}' INTO _picked, _keys, _to_park;
-        FOREACH _seq IN ARRAY lock_ready(_s, _limit, true) LOOP
+        FOREACH _seq IN ARRAY (lock_ready(_s, _limit, true)).seqs LOOP
             SELECT * INTO _due FROM unfinished WHERE seq = _seq AND consumer = _s.consumer;
             IF _due.state <> 'running' AND (_due.order_key = ANY (_keys) OR EXISTS (
                 SELECT FROM unfinished
@@ -92,12 +93,14 @@ BEGIN
     RETURN _picked;
 END $$;
 
+-- A tenant whose events would all be passed over gets no turn, since the turn moves on only with a claimed event.
 CREATE FUNCTION next_tenant(_s search, _from bytea) RETURNS bytea LANGUAGE plpgsql AS $$
 BEGIN
     RETURN (
         SELECT tenant FROM unnest(_s.routes) wanted, LATERAL (
             SELECT tenant FROM unfinished
             WHERE due_at = 0 AND source = _s.source AND consumer = _s.consumer AND type_key(route) = type_key(wanted) AND tenant >= _from
+                AND NOT (state = 'running' AND (losses >= _s.suspect_losses OR seq = ANY (_s.in_hand)))
             ORDER BY tenant LIMIT 1
         ) lowest ORDER BY tenant LIMIT 1
     );
@@ -130,6 +133,20 @@ BEGIN
     END LOOP;
 END $$;
 
+-- Few events need these two. As subqueries, they would be set up for every claim.
+CREATE FUNCTION has_later_delivered(_key bytea, _revision bigint, _consumer bytea) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN EXISTS (
+        SELECT FROM events later WHERE key = _key AND revision > _revision
+            AND (SELECT state FROM finished WHERE seq = later.seq AND consumer = _consumer) = 'delivered'
+    );
+END $$;
+
+CREATE FUNCTION has_later_handled(_order_key bytea, _order_time bytea, _consumer bytea) RETURNS boolean LANGUAGE plpgsql STABLE AS $$
+BEGIN
+    RETURN (SELECT latest > _order_time FROM order_keys WHERE key = _order_key AND consumer = _consumer) IS TRUE;
+END $$;
+
 -- Rows are sent before the commit, so a client that stalled with more than a socket holds would keep its
 -- locks. Large content is therefore left out, for the client to read afterwards.
 CREATE FUNCTION claim_vN(
@@ -142,15 +159,21 @@ CREATE FUNCTION claim_vN(
 #variable_conflict use_column
 DECLARE
     _room constant bigint := 128 * 1024;
-    _in_order boolean := EXISTS (SELECT FROM unfinished WHERE source = _s.source AND consumer = _s.consumer AND order_key IS NOT NULL);
+    _is_closed boolean;
+    _in_order boolean;
     _now bigint;
     _seqs bigint[] := '{}';
     _tenants bytea[];
     _share bigint;
+    _ready record;
+    _may_be_tried boolean;
     _any_lost boolean;
     _tried bigint[];
 BEGIN
-    IF EXISTS (SELECT FROM roster WHERE source = _s.source AND consumer = _s.consumer AND (is_paused OR standing <> 'active')) THEN
+    SELECT EXISTS (SELECT FROM roster WHERE source = _s.source AND consumer = _s.consumer AND (is_paused OR standing <> 'active')),
+           EXISTS (SELECT FROM unfinished WHERE source = _s.source AND consumer = _s.consumer AND order_key IS NOT NULL)
+    INTO _is_closed, _in_order;
+    IF _is_closed THEN
         RETURN;
     END IF;
     IF _in_order OR _most_running IS NOT NULL THEN
@@ -166,18 +189,27 @@ BEGIN
     IF _takes_suspect AND _limit > 0 THEN
         _seqs := lock_suspect(_s, _in_order);
     END IF;
+    _may_be_tried := _in_order OR _seqs <> '{}';
     _tenants := tenants_in_turn(_s, _limit - cardinality(_seqs));
     FOR _turn IN 1..cardinality(_tenants) LOOP
         _s.tenant := _tenants[_turn];
         _share := ceil((_limit - cardinality(_seqs))::float8 / (cardinality(_tenants) - _turn + 1));
         EXIT WHEN _share < 1;
-        _seqs := _seqs || CASE WHEN _in_order THEN lock_ready_in_order(_s, _share) ELSE lock_ready(_s, _share, false) END;
+        IF _in_order THEN
+            _seqs := _seqs || lock_ready_in_order(_s, _share);
+        ELSE
+            _ready := lock_ready(_s, _share, false);
+            _seqs := _seqs || _ready.seqs;
+            _may_be_tried := _may_be_tried OR _ready.any_tried;
+        END IF;
     END LOOP;
     IF _seqs = '{}' THEN
         RETURN;
     END IF;
-    SELECT bool_or(state = 'running'), array_agg(CASE WHEN attempts > 0 THEN claimed_at END ORDER BY array_position(_seqs, seq))
-    INTO _any_lost, _tried FROM unfinished WHERE seq = ANY (_seqs) AND consumer = _s.consumer;
+    IF _may_be_tried THEN
+        SELECT bool_or(state = 'running'), array_agg(CASE WHEN attempts > 0 THEN claimed_at END ORDER BY array_position(_seqs, seq))
+        INTO _any_lost, _tried FROM unfinished WHERE seq = ANY (_seqs) AND consumer = _s.consumer;
+    END IF;
     IF _any_lost THEN
         PERFORM record_losses(_now, _seqs, _s.consumer);
     END IF;
@@ -190,12 +222,8 @@ BEGIN
         RETURNING seq, received_at, attempts, forgiven, losses, order_key, array_position(_seqs, seq) AS place
     )
     SELECT l.seq, l.received_at, attempts, attempts - forgiven, _tried[place], losses,
-           attempts > 1 AND EXISTS (
-               SELECT FROM events later WHERE later.key = e.key AND later.revision > e.revision
-                   AND (SELECT state FROM finished WHERE seq = later.seq AND consumer = _s.consumer) = 'delivered' OFFSET 0
-           ),
-           order_time IS NOT NULL
-               AND coalesce((SELECT latest > order_time FROM order_keys o WHERE o.key = l.order_key AND consumer = _s.consumer), false),
+           attempts > 1 AND has_later_delivered(key, revision, _s.consumer),
+           order_time IS NOT NULL AND has_later_handled(l.order_key, order_time, _s.consumer),
            key, event_id, event_type, route, scope, version, delivery_id, correlation_id, coverage, tenant, origin, revision, twin_of,
            length(body)::bigint, CASE WHEN is_small THEN headers END, CASE WHEN is_small THEN query END, CASE WHEN is_small THEN body END
     FROM leased l, LATERAL (

@@ -109,18 +109,25 @@ fn suspect(db: &Connection, claim: &Claim) -> Result<Option<Due>> {
         .min())
 }
 
-/// Up to `most` tenants that have ready events, in turn from the one after the last.
+/// Up to `most` tenants that have ready events, in turn from the one after the last. One whose events would all be
+/// passed over gets no turn, since the turn moves on only with a claimed event.
 fn tenants(db: &Connection, claim: &Claim, most: usize) -> Result<Vec<String>> {
     let sql = "SELECT tenant FROM work INDEXED BY work_ready
-               WHERE due_at = 0 AND source = ? AND consumer = ? AND route = ? AND tenant >= ? ORDER BY tenant LIMIT 1";
+               WHERE due_at = 0 AND source = ? AND consumer = ? AND route = ? AND tenant >= ?
+                   AND NOT (state = 'running' AND (losses + 1 >= ? OR event IN (SELECT value FROM json_each(?))))
+               ORDER BY tenant LIMIT 1";
+    let (Queue { source, consumer }, in_hand) = (&claim.queue, in_hand(claim));
     let next = |from: &str| {
         let on_each = claim.routes.iter().map(|route| {
-            first(
-                db,
-                sql,
-                params![claim.queue.source, claim.queue.consumer, route.0, from],
-                |row| row.get::<String>(),
-            )
+            let values = params![
+                source,
+                consumer,
+                route.0,
+                from,
+                SUSPECT_AFTER_LOSSES,
+                in_hand
+            ];
+            first(db, sql, values, |row| row.get::<String>())
         });
         Ok::<_, Error>(
             on_each
@@ -151,6 +158,10 @@ fn tenants(db: &Connection, claim: &Claim, most: usize) -> Result<Vec<String>> {
     Ok(tenants)
 }
 
+fn in_hand(claim: &Claim) -> String {
+    serde_json::Value::from(&claim.in_hand[..]).to_string()
+}
+
 fn oldest(db: &Connection, claim: &Claim, tenant: &str, limit: usize) -> Result<Vec<Due>> {
     let sql = select_due!(
         "INDEXED BY work_ready WHERE due_at = 0 AND source = ?1 AND consumer = ?2 AND route = ?3 AND tenant = ?4
@@ -161,7 +172,7 @@ fn oldest(db: &Connection, claim: &Claim, tenant: &str, limit: usize) -> Result<
          AND (state <> 'running' OR event NOT IN (SELECT value FROM json_each(?9)))
          ORDER BY event LIMIT ?8"
     );
-    let in_hand = serde_json::Value::from(&claim.in_hand[..]).to_string();
+    let in_hand = in_hand(claim);
     let mut found: Vec<Due> = Vec::new();
     for route in &claim.routes {
         let before = found

@@ -74,7 +74,7 @@ pub(super) fn retry(
                    WHERE seq = ? AND consumer = ? AND state = coalesce(?, state) AND state <> 'running' AND exact_digest IS NULL";
     let restart = "UPDATE work
                    SET state = iif(attempts = 0, 'accepted', 'retrying'), due_at = iif(inline, NULL, 0), ready_at = ?, finished_at = NULL,
-                       forgiven = attempts, lease_token = NULL
+                       forgiven = attempts, lease_token = NULL, claimed_at = iif(finished_at IS NULL, claimed_at, NULL)
                    WHERE event = ? AND consumer = ?";
     let forget_answer = "UPDATE events SET answer_status = NULL, answer_headers = NULL, answer_body = NULL
                          WHERE seq = ?1 AND (SELECT inline FROM work WHERE event = ?1 AND consumer = ?2)";
