@@ -19,11 +19,13 @@ use crate::metrics::scrape;
 use crate::rig::{SECRET, Visitor, invoice, serve};
 
 /// Each source, and the alerts that it must set off.
-const SOURCES: [(&str, &[&str]); 11] = [
+const SOURCES: [(&str, &[&str]); 13] = [
     ("queued_unhandled", &[]),
     ("queued_well", &[]),
     ("queued_forged", &["WebhooksRefused"]),
     ("queued_dead", &["WebhookDeadLetters"]),
+    ("queued_unsupported", &["WebhookDeadLetters"]),
+    ("queued_unwanted", &["WebhookDeadLetters"]),
     ("queued_behind", &["WebhooksWaiting"]),
     (
         "queued_down",
@@ -66,16 +68,20 @@ fn mount(inbox: &Inbox, name: &'static str) -> Router {
         let gate = Gate::builder(verifier).name(name).build().unwrap();
         return Router::new().route(&path, route.layer(VerifyLayer::new(gate)));
     }
-    let source = inbox.source(name, verifier).build().unwrap();
+    let source = match inbox.source(name, verifier) {
+        source if name.ends_with("unsupported") => source.mark_unhandled_unsupported(),
+        source => source,
+    };
+    let source = source.build().unwrap();
     if name.starts_with("inline") {
         return Router::new().route(&path, route.layer(InlineLayer::new(source)));
     }
-    let pattern = if name.ends_with("unhandled") {
-        "other"
-    } else {
-        "*"
+    let (consumer, pattern) = match name {
+        "queued_unhandled" | "queued_unsupported" => ("default", "other"),
+        "queued_unwanted" => ("mail", "other"),
+        _ => ("default", "*"),
     };
-    source.on(pattern, move |_| async move {
+    source.consumer(consumer).on(pattern, move |_| async move {
         match name {
             "queued_dead" => Err(Failure::permanent("no")),
             "queued_down" => Err(Failure::outage("no connection")),
