@@ -143,10 +143,15 @@ impl Traffic {
 
     /// Not through [`Api`], which would check each answer against a schema.
     async fn raise(&self, amount: i64, tenant: i64) {
-        let request = self.orgs[tenant as usize].request("POST", "/v1/events");
-        let request = request.body(self.event(amount).to_string().into());
-        let answer = self.client.send(request.unwrap()).await.unwrap();
-        assert_eq!(answer.status, 202);
+        // The sender may close an unused connection just as it is taken. The event's id makes a second try safe.
+        let send = || async {
+            let request = self.orgs[tenant as usize].request("POST", "/v1/events");
+            let request = request.body(self.event(amount).to_string().into());
+            let answer = self.client.send(request.unwrap()).await;
+            let answer = answer.inspect_err(|why| println!("raising {amount} again: {why}"));
+            Some(answer.ok()?.status.as_u16())
+        };
+        assert_eq!(last_answer(send).await / 100, 2);
     }
 
     async fn send_until_taken(&self, id: &str) {
