@@ -91,7 +91,7 @@ async fn receiving(story: &mut Story, store: &Path) -> anyhow::Result<()> {
 
     outln!("\nThe inbox, as `oncehook inbox list` shows it:")?;
     inbox::print_table(&receiver.inbox.list(&Filter::new()).await?.items)?;
-    outln!("\nWhat was authentic but refused, as `oncehook inbox quarantine` shows it:")?;
+    outln!("\nWhat was authentic but not admitted, as `oncehook inbox quarantine` shows it:")?;
     inbox::print_table(&receiver.inbox.quarantine(&Filter::new()).await?.items)?;
     receiver.stop().await
 }

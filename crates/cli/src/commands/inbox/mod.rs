@@ -55,7 +55,7 @@ enum Action {
     Show(show::Event),
     /// Count each source's and consumer's events by state
     Stats,
-    /// List what was authentic but refused, or show one entry
+    /// List what was authentic but not admitted, or show one entry
     Quarantine(list::Quarantine),
     /// Admit a quarantine entry
     Release(act::Release),
