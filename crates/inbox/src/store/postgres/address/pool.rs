@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use deadpool::managed::QueueMode::Lifo;
 use deadpool::managed::{self, Metrics, PoolError, RecycleError, RecycleResult};
 
 use super::{Connection, Connector, Unreached};
@@ -24,7 +25,8 @@ impl Pool {
             connector,
             doubted_at: Mutex::default(),
         });
-        let pool = pool.max_size(connections).build();
+        // The backend that was used last has its plans made and its caches warm.
+        let pool = pool.max_size(connections).queue_mode(Lifo).build();
         Self(pool.expect("a pool with no timeouts needs no runtime"))
     }
 
