@@ -58,6 +58,11 @@ async fn no_step_in_an_events_life_reads_a_whole_table() {
         assert!(!inbox.list(&filter).await.unwrap().items.is_empty());
     }
     let prune = Prune::older_than(Duration::from_secs(3_000)).keys();
-    inbox.prune(&prune, &operator).await.unwrap();
+    // Keys stay for as long as the provider may repeat an event.
+    for wait in [Duration::ZERO, Duration::from_secs(60 * 86_400)] {
+        clock.advance(wait);
+        inbox.prune(&prune, &operator).await.unwrap();
+    }
+    assert!(inbox.list(&Filter::new()).await.unwrap().items.is_empty());
     assert_eq!(*lock(&LONG_SCANS), BTreeSet::new());
 }
