@@ -120,7 +120,7 @@ async fn what_is_not_authentic_gets_401_and_costs_no_write() {
     let site = Site::new("stripe", "");
     let server = site.serve();
     server.send(stripe("evt_1")).await.accepted();
-    let before = site.store_bytes();
+    let before = site.store_rows();
 
     let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
     let mut unsigned = stripe("evt_2");
@@ -151,7 +151,7 @@ async fn what_is_not_authentic_gets_401_and_costs_no_write() {
     ] {
         server.send(request).await.refused(401, code);
     }
-    assert!(site.store_bytes() == before, "a forgery changed the store");
+    assert!(site.store_rows() == before, "a forgery changed the store");
 }
 
 #[tokio::test]

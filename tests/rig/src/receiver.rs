@@ -114,6 +114,23 @@ impl Site {
         output.stdout
     }
 
+    /// Every row of the store, but for the charts' counts, which are written on a timer.
+    pub fn store_rows(&self) -> Vec<Vec<rusqlite::types::Value>> {
+        let store = rusqlite::Connection::open(self.path("oncehook.db")).unwrap();
+        let rows = |sql: &str| {
+            let mut statement = store.prepare(sql).unwrap();
+            let columns = statement.column_count();
+            let rows = statement.query_map([], |row| (0..columns).map(|it| row.get(it)).collect());
+            rows.unwrap().map(Result::unwrap).collect::<Vec<Vec<_>>>()
+        };
+        let tables = "SELECT 'SELECT * FROM ' || name FROM sqlite_schema WHERE type = 'table' AND name <> 'activity'";
+        let of_table = |query: Vec<_>| match &query[..] {
+            [rusqlite::types::Value::Text(query)] => rows(query),
+            other => panic!("{other:?}"),
+        };
+        rows(tables).into_iter().flat_map(of_table).collect()
+    }
+
     /// Every byte of the store, its write-ahead log included.
     pub fn store_bytes(&self) -> Vec<u8> {
         ["oncehook.db", "oncehook.db-wal"]
