@@ -151,7 +151,7 @@ impl Traffic {
             let answer = answer.inspect_err(|why| println!("raising {amount} again: {why}"));
             Some(answer.ok()?.status.as_u16())
         };
-        assert_eq!(last_answer(send).await / 100, 2);
+        assert_eq!(last_answer(send).await, 202);
     }
 
     async fn send_until_taken(&self, id: &str) {
