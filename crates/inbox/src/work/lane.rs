@@ -29,8 +29,8 @@ pub(super) struct Lane {
     pub(super) steering: Arc<Steering>,
     pub(super) room: BodyRoom,
     pub(super) running: usize,
-    /// Whether its last handler ended at once.
-    pub(super) is_quick: bool,
+    /// How long its last handler held a slot.
+    pub(super) last_took: Duration,
     /// When it was last given a slot, counted in slots.
     pub(super) served: u64,
     pub(super) last_tenant: String,
@@ -56,7 +56,7 @@ impl Lane {
             steering,
             room,
             running: 0,
-            is_quick: false,
+            last_took: Duration::MAX,
             served: 0,
             last_tenant: String::new(),
             routes: Vec::new(),

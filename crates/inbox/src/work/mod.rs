@@ -8,6 +8,7 @@ mod memory;
 mod shift;
 mod slots;
 mod steering;
+mod wave;
 
 use std::sync::Arc;
 use std::time::Duration;

@@ -4,10 +4,12 @@ use std::time::{Duration, Instant};
 
 use tokio::sync::mpsc;
 
+use super::wave::Member;
+
 /// A queue may have this many handlers running for each slot that is free. So one that hangs stops at
 /// three quarters of the slots, and the next at three quarters of the rest.
 const RUNNING_PER_FREE_SLOT: usize = 3;
-const QUICK: Duration = Duration::from_millis(20);
+pub(super) const QUICK: Duration = Duration::from_millis(20);
 
 pub(super) type LaneId = usize;
 
@@ -16,19 +18,25 @@ pub(super) struct Slot {
     lane: LaneId,
     taken_at: Instant,
     freed: mpsc::UnboundedSender<Freed>,
+    _in_wave: Option<Member>,
 }
 
 pub(super) struct Freed {
     pub(super) lane: LaneId,
-    pub(super) was_quick: bool,
+    pub(super) after: Duration,
 }
 
 impl Slot {
-    pub(super) fn new(lane: LaneId, freed: mpsc::UnboundedSender<Freed>) -> Self {
+    pub(super) fn new(
+        lane: LaneId,
+        freed: mpsc::UnboundedSender<Freed>,
+        in_wave: Option<Member>,
+    ) -> Self {
         Self {
             lane,
             taken_at: Instant::now(),
             freed,
+            _in_wave: in_wave,
         }
     }
 }
@@ -37,7 +45,7 @@ impl Drop for Slot {
     fn drop(&mut self) {
         let _ = self.freed.send(Freed {
             lane: self.lane,
-            was_quick: self.taken_at.elapsed() < QUICK,
+            after: self.taken_at.elapsed(),
         });
     }
 }

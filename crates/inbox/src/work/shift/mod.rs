@@ -13,6 +13,7 @@ use super::Worker;
 use super::attempt::Attempt;
 use super::lanes::Lanes;
 use super::slots::{self, Freed, LaneId, Slot, Want};
+use super::wave::Wave;
 use crate::AttemptResult;
 use crate::lease::{Held, count_attempts};
 use crate::store::{Claim, Lease, Leased, SUSPECT_AFTER_LOSSES, Seq};
@@ -49,6 +50,8 @@ pub(super) struct Shift {
     /// Counts the slots that were given out.
     turn: u64,
     freed: (mpsc::UnboundedSender<Freed>, mpsc::UnboundedReceiver<Freed>),
+    /// The quick handlers among those that were started last.
+    wave: Wave,
     recall: watch::Sender<()>,
     /// When the store was surveyed, while that can still be trusted.
     surveyed_at: Option<Instant>,
@@ -73,6 +76,7 @@ impl Shift {
             started: 0,
             turn: 0,
             freed: mpsc::unbounded_channel(),
+            wave: Wave::after(Duration::ZERO),
             recall: watch::Sender::new(()),
             surveyed_at: None,
             survey_took: Duration::ZERO,
@@ -149,6 +153,7 @@ impl Shift {
 
     /// Waits until there may be more to claim.
     async fn pause(&mut self) {
+        self.wave.passed().await;
         tokio::select! {
             Some(freed) = self.freed.1.recv() => self.free(freed),
             Some(ended) = self.attempts.join_next_with_id() => self.let_go(ended),
@@ -174,10 +179,10 @@ impl Shift {
         }
     }
 
-    fn free(&mut self, Freed { lane, was_quick }: Freed) {
+    fn free(&mut self, Freed { lane, after }: Freed) {
         self.running -= 1;
         let lane = &mut self.lanes[lane];
-        (lane.running, lane.is_quick) = (lane.running - 1, was_quick);
+        (lane.running, lane.last_took) = (lane.running - 1, after);
     }
 
     fn let_go(&mut self, ended: Result<(task::Id, ()), JoinError>) {
@@ -210,8 +215,10 @@ impl Shift {
         let lease = Lease::new(self.worker.lease, self.worker.name.clone());
         let shares = self.share_free_slots();
         let claims = self.claims_for(&shares, &lease).into_iter().zip(&shares);
+        let began = Instant::now();
         let claimed =
             join_all(claims.map(|(claim, share)| self.lanes.claim(share.lane, claim))).await;
+        self.wave = Wave::after(began.elapsed());
 
         let is_behind = self.next_due.is_zero();
         let (started_before, mut all_full, mut error) = (self.started, true, None);
@@ -329,7 +336,7 @@ impl Shift {
             timeout: self.worker.timeout,
             recall: self.recall.subscribe(),
         };
-        let slot = Slot::new(id, self.freed.0.clone());
+        let slot = Slot::new(id, self.freed.0.clone(), self.wave.admit(lane.last_took));
         let attempt = self.attempts.spawn(attempt.run(leased, slot)).id();
         self.in_hand.insert(attempt, (id, seq));
         if losses >= SUSPECT_AFTER_LOSSES {
