@@ -9,6 +9,7 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use oncehook_inbox::Inbox;
 use tokio::net::TcpListener;
+use tokio::task::JoinSet;
 
 use crate::admin::AdminPort;
 use crate::receiver::Receiver;
@@ -103,7 +104,12 @@ impl Server {
             tokio::select! {
                 biased;
                 () = stop.clone() => {}
-                () = worker_wanted.notified() => config.workers().worker(&inbox).run_until(stop.clone()).await,
+                () = worker_wanted.notified() => {
+                    // As a task it can share a thread with its handlers, which spares each a wake-up at its start and end.
+                    let mut task = JoinSet::new();
+                    task.spawn(config.workers().worker(&inbox).run_until(stop.clone()));
+                    task.join_all().await;
+                }
             }
         };
         let administering = async {
