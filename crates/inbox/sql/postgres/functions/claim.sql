@@ -5,6 +5,10 @@
 -- An event whose lease has ended is a suspect if it has had `suspect_losses` before.
 CREATE TYPE search AS (source bytea, consumer bytea, routes bytea[], tenant bytea, after bigint, in_hand bigint[], suspect_losses bigint);
 
+-- Whether a ready event is neither a suspect nor in the worker's hand. The planner inlines this.
+CREATE FUNCTION is_ordinary(_s search, _state text, _losses bigint, _seq bigint) RETURNS boolean LANGUAGE sql IMMUTABLE
+RETURN NOT (_state = 'running' AND (_losses >= _s.suspect_losses OR _seq = ANY (_s.in_hand)));
+
 CREATE FUNCTION overtakes(_source bytea, _consumer bytea, _order_key bytea, _seq bigint) RETURNS boolean LANGUAGE plpgsql STABLE STRICT AS $$
 BEGIN
     RETURN EXISTS (
@@ -28,7 +32,7 @@ BEGIN
                     SELECT seq FROM unfinished
                     WHERE due_at = 0 AND source = _s.source AND consumer = _s.consumer AND type_key(route) = type_key(wanted)
                         AND tenant >= _s.tenant AND tenant <= _s.tenant
-                        AND NOT (state = 'running' AND (losses >= _s.suspect_losses OR seq = ANY (_s.in_hand)))
+                        AND is_ordinary(_s, state, losses, seq)
                         AND (_s.after = 0 OR (seq > _s.after AND overtakes(source, consumer, order_key, seq) IS NOT TRUE))
                     ORDER BY tenant, seq LIMIT _limit
                 ) ready ORDER BY seq LIMIT _limit
@@ -40,7 +44,7 @@ BEGIN
         SELECT seq, attempts FROM unfinished
         WHERE due_at = 0 AND source = _s.source AND consumer = _s.consumer AND type_key(route) = type_key(wanted)
             AND tenant >= _s.tenant AND tenant <= _s.tenant
-            AND NOT (state = 'running' AND (losses >= _s.suspect_losses OR seq = ANY (_s.in_hand)))
+            AND is_ordinary(_s, state, losses, seq)
             AND (_s.after = 0 OR (seq > _s.after AND overtakes(source, consumer, order_key, seq) IS NOT TRUE))
             AND (_with_order_keys OR order_key IS NULL)
         ORDER BY tenant, seq LIMIT share FOR UPDATE SKIP LOCKED
@@ -100,7 +104,7 @@ BEGIN
         SELECT tenant FROM unnest(_s.routes) wanted, LATERAL (
             SELECT tenant FROM unfinished
             WHERE due_at = 0 AND source = _s.source AND consumer = _s.consumer AND type_key(route) = type_key(wanted) AND tenant >= _from
-                AND NOT (state = 'running' AND (losses >= _s.suspect_losses OR seq = ANY (_s.in_hand)))
+                AND is_ordinary(_s, state, losses, seq)
             ORDER BY tenant LIMIT 1
         ) lowest ORDER BY tenant LIMIT 1
     );

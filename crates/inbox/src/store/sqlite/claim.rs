@@ -2,7 +2,6 @@
 
 use rusqlite::{Connection, Error, Result, params};
 
-use super::order::park_if_busy;
 use super::rows::{Columns, all, envelope, first, run, successor};
 use super::work::record_loss;
 use crate::key::Key;
@@ -26,6 +25,13 @@ macro_rules! select_due {
     };
 }
 
+/// Holds for a ready row that is neither a suspect nor in the worker's hand. It takes `?1` and `?2`.
+macro_rules! is_ordinary {
+    () => {
+        "NOT (state = 'running' AND (losses + 1 >= ?1 OR event IN (SELECT value FROM json_each(?2))))"
+    };
+}
+
 fn due(row: &mut Columns) -> Result<Due> {
     Ok(Due {
         seq: row.get()?,
@@ -37,33 +43,52 @@ fn due(row: &mut Columns) -> Result<Due> {
 }
 
 pub(super) fn claim(db: &Connection, now: Millis, claim: &Claim) -> Result<Vec<Leased>> {
-    let (limit, mut leased, mut parked) = (room(db, now, claim)?, Vec::new(), 0);
-    if claim.takes_suspect
-        && limit > 0
-        && let Some(due) = suspect(db, claim)?
-    {
-        leased.push(lease(db, now, &due, claim)?);
+    let (limit, mut picked, mut parked) = (room(db, now, claim)?, Vec::new(), 0);
+    if claim.takes_suspect && limit > 0 {
+        picked.extend(suspect(db, claim)?);
     }
-    let tenants = tenants(db, claim, limit - leased.len())?;
+    let (in_hand, mut leased) = (json_list(claim.in_hand.iter().copied()), 0);
+    let tenants = tenants(db, claim, &in_hand, limit - picked.len())?;
     for (turn, tenant) in tenants.iter().enumerate() {
-        let most = leased.len() + (limit - leased.len()).div_ceil(tenants.len() - turn);
-        while leased.len() < most && parked < MOST_PARKED_AT_ONCE {
+        let most = picked.len() + (limit - picked.len()).div_ceil(tenants.len() - turn);
+        while picked.len() < most && parked < MOST_PARKED_AT_ONCE {
             let parked_before = parked;
-            for due in oldest(db, claim, tenant, most - leased.len())? {
-                if !due.was_running
-                    && park_if_busy(db, due.seq, &claim.queue.consumer, due.order_key)?
-                {
+            for due in oldest(db, claim, &in_hand, tenant, most - picked.len())? {
+                if park_if_busy(db, claim, &due, &picked)? {
                     parked += 1;
                 } else {
-                    leased.push(lease(db, now, &due, claim)?);
+                    picked.push(due);
                 }
             }
             if parked == parked_before {
                 break;
             }
+            // The next search must not find these again.
+            lease(db, now, &picked[leased..], claim)?;
+            leased = picked.len();
         }
     }
-    Ok(leased)
+    lease(db, now, &picked[leased..], claim)?;
+    picked.iter().map(|due| read(db, due, claim)).collect()
+}
+
+fn json_list(events: impl Iterator<Item = Seq>) -> String {
+    serde_json::Value::from_iter(events).to_string()
+}
+
+/// An ordering key is busy if it is running or was just picked.
+fn park_if_busy(db: &Connection, claim: &Claim, due: &Due, picked: &[Due]) -> Result<bool> {
+    let Some(key) = due.order_key.filter(|_| !due.was_running) else {
+        return Ok(false);
+    };
+    let is_picked = picked.iter().any(|other| other.order_key == Some(key));
+    let sql = "UPDATE work SET due_at = NULL WHERE event = ?1 AND consumer = ?2 AND (?4 OR EXISTS (
+                   SELECT 1 FROM work INDEXED BY work_running_in_order WHERE order_key = ?3 AND consumer = ?2 AND state = 'running'))";
+    Ok(run(
+        db,
+        sql,
+        params![due.seq, claim.queue.consumer, key, is_picked],
+    )? == 1)
 }
 
 /// How many events the claim may take.
@@ -111,21 +136,22 @@ fn suspect(db: &Connection, claim: &Claim) -> Result<Option<Due>> {
 
 /// Up to `most` tenants that have ready events, in turn from the one after the last. One whose events would all be
 /// passed over gets no turn, since the turn moves on only with a claimed event.
-fn tenants(db: &Connection, claim: &Claim, most: usize) -> Result<Vec<String>> {
-    let sql = "SELECT tenant FROM work INDEXED BY work_ready
-               WHERE due_at = 0 AND source = ? AND consumer = ? AND route = ? AND tenant >= ?
-                   AND NOT (state = 'running' AND (losses + 1 >= ? OR event IN (SELECT value FROM json_each(?))))
-               ORDER BY tenant LIMIT 1";
-    let (Queue { source, consumer }, in_hand) = (&claim.queue, in_hand(claim));
+fn tenants(db: &Connection, claim: &Claim, in_hand: &str, most: usize) -> Result<Vec<String>> {
+    let sql = concat!(
+        "SELECT tenant FROM work INDEXED BY work_ready WHERE ",
+        is_ordinary!(),
+        " AND due_at = 0 AND source = ?3 AND consumer = ?4 AND route = ?5 AND tenant >= ?6 ORDER BY tenant LIMIT 1"
+    );
+    let Queue { source, consumer } = &claim.queue;
     let next = |from: &str| {
         let on_each = claim.routes.iter().map(|route| {
             let values = params![
+                SUSPECT_AFTER_LOSSES,
+                in_hand,
                 source,
                 consumer,
                 route.0,
-                from,
-                SUSPECT_AFTER_LOSSES,
-                in_hand
+                from
             ];
             first(db, sql, values, |row| row.get::<String>())
         });
@@ -158,21 +184,22 @@ fn tenants(db: &Connection, claim: &Claim, most: usize) -> Result<Vec<String>> {
     Ok(tenants)
 }
 
-fn in_hand(claim: &Claim) -> String {
-    serde_json::Value::from(&claim.in_hand[..]).to_string()
-}
-
-fn oldest(db: &Connection, claim: &Claim, tenant: &str, limit: usize) -> Result<Vec<Due>> {
-    let sql = select_due!(
-        "INDEXED BY work_ready WHERE due_at = 0 AND source = ?1 AND consumer = ?2 AND route = ?3 AND tenant = ?4
-         AND event > ?5 AND event < ?6 AND NOT (state = 'running' AND losses + 1 >= ?7)
-         AND (?5 = 0 OR order_key IS NULL OR NOT EXISTS (
+fn oldest(
+    db: &Connection,
+    claim: &Claim,
+    in_hand: &str,
+    tenant: &str,
+    limit: usize,
+) -> Result<Vec<Due>> {
+    let sql = concat!(
+        select_due!("INDEXED BY work_ready WHERE "),
+        is_ordinary!(),
+        " AND due_at = 0 AND source = ?3 AND consumer = ?4 AND route = ?5 AND tenant = ?6 AND event > ?7 AND event < ?8
+         AND (?7 = 0 OR order_key IS NULL OR NOT EXISTS (
              SELECT 1 FROM work INDEXED BY work_in_order
-             WHERE order_key = w.order_key AND consumer = ?2 AND finished_at IS NULL AND event < w.event AND coalesce(due_at, 0) = 0))
-         AND (state <> 'running' OR event NOT IN (SELECT value FROM json_each(?9)))
-         ORDER BY event LIMIT ?8"
+             WHERE order_key = w.order_key AND consumer = ?4 AND finished_at IS NULL AND event < w.event AND coalesce(due_at, 0) = 0))
+         ORDER BY event LIMIT ?9"
     );
-    let in_hand = in_hand(claim);
     let mut found: Vec<Due> = Vec::new();
     for route in &claim.routes {
         let before = found
@@ -181,15 +208,15 @@ fn oldest(db: &Connection, claim: &Claim, tenant: &str, limit: usize) -> Result<
             .map_or(Seq::MAX, |last| last.seq);
         let Queue { source, consumer } = &claim.queue;
         let values = params![
+            SUSPECT_AFTER_LOSSES,
+            in_hand,
             source,
             consumer,
             route.0,
             tenant,
             claim.after,
             before,
-            SUSPECT_AFTER_LOSSES,
-            limit as i64,
-            in_hand
+            limit as i64
         ];
         found.extend(all(db, sql, values, due)?);
         found.sort_unstable();
@@ -198,26 +225,32 @@ fn oldest(db: &Connection, claim: &Claim, tenant: &str, limit: usize) -> Result<
     Ok(found)
 }
 
-fn lease(db: &Connection, now: Millis, due: &Due, claim: &Claim) -> Result<Leased> {
+/// One statement for all, since each that fires a trigger first copies every page that it changes.
+fn lease(db: &Connection, now: Millis, picked: &[Due], claim: &Claim) -> Result<()> {
+    if picked.is_empty() {
+        return Ok(());
+    }
     let (consumer, lease) = (&claim.queue.consumer, &claim.lease);
-    if due.was_running {
+    for due in picked.iter().filter(|due| due.was_running) {
         record_loss(db, now, due.seq, consumer)?;
     }
     let sql = "UPDATE work SET state = 'running', attempts = attempts + 1, due_at = ?, lease_token = ?, worker = ?, claimed_at = ?,
                    losses = iif(state = 'running', losses + 1, 0)
-               WHERE event = ? AND consumer = ?";
-    run(
-        db,
-        sql,
-        params![
-            now + lease.length,
-            lease.token,
-            lease.worker,
-            now,
-            due.seq,
-            consumer
-        ],
-    )?;
+               WHERE event IN (SELECT value FROM json_each(?)) AND consumer = ?";
+    let events = json_list(picked.iter().map(|due| due.seq));
+    let values = params![
+        now + lease.length,
+        lease.token,
+        lease.worker,
+        now,
+        events,
+        consumer
+    ];
+    run(db, sql, values).map(drop)
+}
+
+fn read(db: &Connection, due: &Due, claim: &Claim) -> Result<Leased> {
+    let consumer = &claim.queue.consumer;
     let sql = concat!(
         "SELECT ",
         envelope!(),

@@ -1,4 +1,4 @@
-//! Lets a consumer run one event of an ordering key at a time.
+//! Frees the events that a claim parked because their ordering key was busy.
 
 use rusqlite::{Connection, Result, params};
 
@@ -9,17 +9,6 @@ use crate::store::Seq;
 pub(super) fn key_of(db: &Connection, seq: Seq, consumer: &str) -> Result<Option<Key>> {
     let sql = "SELECT order_key FROM work WHERE event = ? AND consumer = ?";
     Ok(first(db, sql, params![seq, consumer], |row| row.get())?.flatten())
-}
-
-pub(super) fn park_if_busy(
-    db: &Connection,
-    seq: Seq,
-    consumer: &str,
-    order_key: Option<Key>,
-) -> Result<bool> {
-    let sql = "UPDATE work SET due_at = NULL WHERE event = ?1 AND consumer = ?2 AND EXISTS (
-                   SELECT 1 FROM work INDEXED BY work_running_in_order WHERE order_key = ?3 AND consumer = ?2 AND state = 'running')";
-    Ok(order_key.is_some() && run(db, sql, params![seq, consumer, order_key])? == 1)
 }
 
 /// Makes the oldest parked event of each route ready, since a worker may have handlers for only some.
