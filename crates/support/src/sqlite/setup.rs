@@ -19,14 +19,13 @@ pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 const LOCK_POLL: Duration = Duration::from_micros(300);
 
 /// The page size is that of a new file: with half of it a large body costs more, and with twice it a lone commit does.
-/// A larger cache gains no speed.
+/// A cache larger than SQLite's 2 MB gains no speed.
 const WRITER_SETTINGS: &str = "
     PRAGMA page_size = 8192;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
-    PRAGMA cache_size = -4096;
     PRAGMA journal_size_limit = 67108864;";
 
 /// Rarer checkpoints gain no speed, and lengthen the slowest answers.

@@ -3,7 +3,6 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use deadpool::managed::QueueMode::Lifo;
 use deadpool::managed::{self, Metrics, PoolError, RecycleError, RecycleResult};
 
 use super::{Connection, Connector, Unreached};
@@ -25,8 +24,7 @@ impl Pool {
             connector,
             doubted_at: Mutex::default(),
         });
-        // The backend that was used last has its plans made and its caches warm.
-        let pool = pool.max_size(connections).queue_mode(Lifo).build();
+        let pool = pool.max_size(connections).build();
         Self(pool.expect("a pool with no timeouts needs no runtime"))
     }
 
