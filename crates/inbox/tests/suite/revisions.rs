@@ -8,6 +8,7 @@ use crate::world::*;
 on_every_store!(
     retrying_everything_supersedes_an_earlier_revision,
     a_waiting_retry_is_superseded_once_a_later_revision_is_delivered,
+    a_revision_supersedes_only_for_the_consumer_that_took_it,
     an_erasure_names_the_copies_and_leaves_them,
     an_erased_payload_does_not_return_with_a_repeat,
     twins_with_no_id_are_copies_of_each_other,
@@ -61,6 +62,31 @@ async fn a_waiting_retry_is_superseded_once_a_later_revision_is_delivered(world:
         .revisions
         .remove(0);
     assert_eq!(first.attempts[1].result, AttemptResult::Superseded);
+}
+
+async fn a_revision_supersedes_only_for_the_consumer_that_took_it(world: &World) {
+    let shop = world.shop("stripe");
+    for consumer in ["books", "mail"] {
+        shop.source.consumer(consumer).on("*", |event| async move {
+            match (event.consumer(), event.revision(), event.attempt()) {
+                (_, 1, 1) => Err(Failure::retry("not yet")),
+                ("mail", 2, _) => Err(Failure::permanent("wrong")),
+                _ => Ok(()),
+            }
+        });
+    }
+    shop.accept([paid("e", 1)]).await;
+    assert_eq!(world.drain().await, 2);
+    assert_eq!(shop.send(paid("e", 2)).await, Conflict);
+    world.release_oldest().await;
+    assert_eq!(world.drain().await, 2);
+    world.clock.advance(DAY);
+    assert_eq!(world.drain().await, 2);
+    let first = world.events().await.remove(0).consumers;
+    assert_eq!(
+        Vec::from_iter(first.iter().map(|it| (&*it.name, it.state))),
+        [("books", State::Superseded), ("mail", State::Delivered)]
+    );
 }
 
 async fn copies(world: &World, id: &str) -> Vec<String> {

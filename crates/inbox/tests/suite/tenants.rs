@@ -13,6 +13,7 @@ on_every_store!(
     ordering_keys_are_each_tenants_own,
     a_backlog_holds_no_other_tenant_up,
     suspects_hold_no_other_tenant_up,
+    an_event_that_outlives_its_lease_holds_no_other_tenant_up,
     a_loss_is_recorded_beside_other_tenants_first_attempts,
     an_admitted_event_names_a_tenant_exactly_if_its_source_has_them,
 );
@@ -177,6 +178,21 @@ async fn suspects_hold_no_other_tenant_up(world: &World) {
         assert_eq!(calls.next().await.event.tenant(), Some("b"));
     }
     drop((suspect, calls));
+    worker.stop().await;
+}
+
+async fn an_event_that_outlives_its_lease_holds_no_other_tenant_up(world: &World) {
+    let of = tenants(world, "stripe");
+    let mut calls = of("a").hold("*");
+    of("a").accept([paid("1", 1)]).await;
+    let worker = Running::start(world.inbox.worker().lease(DAY).concurrency(2));
+    let late = calls.next().await;
+    world.clock.advance(2 * DAY);
+    for id in ["1", "2", "3"] {
+        of("b").accept([paid(id, 1)]).await;
+        assert_eq!(calls.next().await.event.tenant(), Some("b"));
+    }
+    drop((late, calls));
     worker.stop().await;
 }
 

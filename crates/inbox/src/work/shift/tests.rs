@@ -2,7 +2,7 @@
 
 use super::*;
 use crate::testing::{self, Draft, Provider};
-use crate::{Inbox, Verifier};
+use crate::{Inbox, Operator, Verifier};
 
 #[test]
 fn polling_slows_as_a_worker_idles_or_its_store_slows() {
@@ -58,4 +58,48 @@ async fn a_stream_holds_up_no_other_queue() {
     assert!(rests_after(&[("other", 1), ("stream", 2)]).await);
     assert!(!rests_after(&[("other", 40), ("stream", 2)]).await);
     assert!(!rests_after(&[("ordered", 1), ("stream", 2)]).await);
+}
+
+async fn a_pause_stops_the_claim_that_follows_a_survey(store: &str) {
+    let inbox = Inbox::builder(store).clock(testing::clock());
+    let inbox = inbox.open().await.unwrap();
+    let source = inbox.source("shop", Verifier::new("stripe", ["secret"]).unwrap());
+    let source = source.build().unwrap();
+    source.on("*", |_| std::future::pending());
+    let stripe = Provider::new(&source, "secret").unwrap();
+    for number in 0..4 {
+        let body = format!(r#"{{"id": "evt_{number}", "type": "paid"}}"#);
+        let reply = stripe.deliver(Draft::new(body)).await.unwrap();
+        assert_eq!(reply.status(), 202);
+    }
+    let mut shift = Shift::new(inbox.worker().concurrency(1));
+    shift.fill().await.unwrap();
+    let mut starts_one_more = async || {
+        let before = shift.started;
+        shift.worker.concurrency = shift.running + 1;
+        shift.surveyed_at = Some(Instant::now() + Duration::from_secs(3_600));
+        shift.fill().await.unwrap();
+        shift.started > before
+    };
+    let operator = Operator::new("operator", "a bad deploy");
+    for consumer in [None, Some("default")] {
+        inbox.pause("shop", consumer, &operator).await.unwrap();
+        assert!(!starts_one_more().await);
+        inbox.resume("shop", consumer, &operator).await.unwrap();
+        assert!(starts_one_more().await);
+    }
+}
+
+#[tokio::test]
+async fn a_pause_needs_no_new_survey_on_sqlite() {
+    let folder = tempfile::tempdir().unwrap();
+    let file = folder.path().join("inbox.db");
+    a_pause_stops_the_claim_that_follows_a_survey(file.to_str().unwrap()).await;
+}
+
+#[cfg(feature = "postgres")]
+#[tokio::test]
+async fn a_pause_needs_no_new_survey_on_postgres() {
+    let database = oncehook_rig_stores::cluster::Cluster::shared().database();
+    a_pause_stops_the_claim_that_follows_a_survey(&database).await;
 }
