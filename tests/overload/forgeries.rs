@@ -47,9 +47,9 @@ async fn flood(siege: &Siege) -> JoinSet<()> {
 async fn a_flood_writes_nothing_and_keeps_no_event_out() {
     let mut siege = Siege::begin().await;
     siege.accepts_an_event().await;
-    let before = siege.site.store_rows();
+    let watch = siege.site.watch_store();
     flood(&siege).await.join_all().await;
-    assert!(siege.site.store_rows() == before, "the store has changed");
+    watch.saw_no_write();
 
     let flood = flood(&siege).await;
     for _ in 0..20 {

@@ -120,7 +120,7 @@ async fn what_is_not_authentic_gets_401_and_costs_no_write() {
     let site = Site::new("stripe", "");
     let server = site.serve();
     server.send(stripe("evt_1")).await.accepted();
-    let before = site.store_rows();
+    let watch = site.watch_store();
 
     let (now, hour) = (SystemTime::now(), Duration::from_secs(3600));
     let mut unsigned = stripe("evt_2");
@@ -151,7 +151,7 @@ async fn what_is_not_authentic_gets_401_and_costs_no_write() {
     ] {
         server.send(request).await.refused(401, code);
     }
-    assert!(site.store_rows() == before, "a forgery changed the store");
+    watch.saw_no_write();
 }
 
 #[tokio::test]

@@ -41,7 +41,7 @@ async fn any_bytes_in_a_forgerys_headers_or_body_get_401_and_leave_the_inbox_unt
         let mut server = site.serve();
         let sample = Profile::builtin(provider).unwrap().sample();
         server.send(sign(provider, sample.clone())).await.accepted();
-        let before = site.store_rows();
+        let watch = site.watch_store();
 
         let forgery = sign_with(provider, OTHER_SECRET, sample);
         for _ in 0..100 {
@@ -60,7 +60,7 @@ async fn any_bytes_in_a_forgerys_headers_or_body_get_401_and_leave_the_inbox_unt
                 "{request:?}"
             );
         }
-        assert!(site.store_rows() == before, "a forgery changed the store");
+        watch.saw_no_write();
         assert!(
             server.process.terminate().success() && !server.process.stderr().contains("panicked")
         );

@@ -9,6 +9,7 @@ pub mod programs;
 pub mod providers;
 pub mod receiver;
 pub mod sender;
+pub mod store_watch;
 pub mod wire;
 
 pub use oncehook_rig_stores::{StoreKind, cluster, on_every_store, superset};

@@ -13,6 +13,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::common::{PATIENCE, Process, Ran, oncehook, run};
+use crate::store_watch::StoreWatch;
 
 /// Every profile that these tests use takes it, as text or as base64.
 pub const SECRET: &str = "whsec_dGhlLXRlc3RzLW93bi1zaWduaW5nLWtleS0wMDAx";
@@ -114,21 +115,9 @@ impl Site {
         output.stdout
     }
 
-    /// Every row of the store, but for the charts' counts, which are written on a timer.
-    pub fn store_rows(&self) -> Vec<Vec<rusqlite::types::Value>> {
-        let store = rusqlite::Connection::open(self.path("oncehook.db")).unwrap();
-        let rows = |sql: &str| {
-            let mut statement = store.prepare(sql).unwrap();
-            let columns = statement.column_count();
-            let rows = statement.query_map([], |row| (0..columns).map(|it| row.get(it)).collect());
-            rows.unwrap().map(Result::unwrap).collect::<Vec<Vec<_>>>()
-        };
-        let tables = "SELECT 'SELECT * FROM ' || name FROM sqlite_schema WHERE type = 'table' AND name <> 'activity'";
-        let of_table = |query: Vec<_>| match &query[..] {
-            [rusqlite::types::Value::Text(query)] => rows(query),
-            other => panic!("{other:?}"),
-        };
-        rows(tables).into_iter().flat_map(of_table).collect()
+    /// Call it while a server has the store open.
+    pub fn watch_store(&self) -> StoreWatch {
+        StoreWatch::new(self.path("oncehook.db"))
     }
 
     /// Every byte of the store, its write-ahead log included.
