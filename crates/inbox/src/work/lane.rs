@@ -9,6 +9,7 @@ use oncehook_support::text::printable;
 
 use super::flow::Allowance;
 use super::memory::BodyRoom;
+use super::slots::Durations;
 use super::steering::Steering;
 use crate::content::decode_headers;
 use crate::route::Route;
@@ -29,8 +30,7 @@ pub(super) struct Lane {
     pub(super) steering: Arc<Steering>,
     pub(super) room: BodyRoom,
     pub(super) running: usize,
-    /// How long its last handler held a slot.
-    pub(super) last_took: Duration,
+    pub(super) durations: Durations,
     /// When it was last given a slot, counted in slots.
     pub(super) served: u64,
     pub(super) last_tenant: String,
@@ -56,7 +56,7 @@ impl Lane {
             steering,
             room,
             running: 0,
-            last_took: Duration::MAX,
+            durations: Durations::UNKNOWN,
             served: 0,
             last_tenant: String::new(),
             routes: Vec::new(),

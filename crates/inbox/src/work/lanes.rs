@@ -8,7 +8,7 @@ use oncehook_support::StoreError;
 
 use super::lane::Lane;
 use super::memory::BodyRoom;
-use super::slots::{LaneId, QUICK, Want};
+use super::slots::{LaneId, Want};
 use super::steering::Steering;
 use crate::Inbox;
 use crate::source::rosters;
@@ -130,7 +130,7 @@ impl Lanes {
                 running: lane.running,
                 served: lane.served,
                 given: 0,
-                is_quick: lane.last_took < QUICK,
+                is_quick: lane.durations.is_quick(),
             }
         };
         self.due.iter().map(want).collect()

@@ -50,6 +50,28 @@ impl Drop for Slot {
     }
 }
 
+/// How long a queue's handlers have lately held their slots.
+pub(super) struct Durations {
+    last: Duration,
+    /// It fades with each handler that is quicker.
+    pub(super) slowest: Duration,
+}
+
+impl Durations {
+    pub(super) const UNKNOWN: Self = Self {
+        last: QUICK,
+        slowest: QUICK,
+    };
+
+    pub(super) fn note(&mut self, took: Duration) {
+        (self.last, self.slowest) = (took, took.max(self.slowest * 15 / 16));
+    }
+
+    pub(super) fn is_quick(&self) -> bool {
+        self.last < QUICK
+    }
+}
+
 /// A queue with events to claim.
 pub(super) struct Want {
     pub(super) lane: LaneId,
@@ -99,6 +121,18 @@ mod tests {
         let mut wants: Vec<_> = running.iter().enumerate().map(want).collect();
         share(&mut wants, free, reserve, 0);
         wants.iter().map(|want| want.given).collect()
+    }
+
+    #[test]
+    fn one_slow_handler_in_ten_is_remembered_until_they_stop_coming() {
+        let (mut durations, ms) = (Durations::UNKNOWN, Duration::from_millis);
+        for number in 0..100 {
+            durations.note(ms(if number % 10 == 0 { 50 } else { 0 }));
+            assert!(durations.slowest > ms(25));
+        }
+        assert!(durations.is_quick());
+        (0..60).for_each(|_| durations.note(ms(0)));
+        assert!(durations.slowest < ms(1));
     }
 
     #[test]

@@ -1,7 +1,7 @@
 //! Handlers that were started together, and should end sooner than another claim could come back.
 //!
 //! Claiming as soon as the first of them ends would split the slots into small groups, each with a claim and a commit of
-//! its own. Waiting for them all costs at most the time of one claim.
+//! its own. Waiting for them all costs at most the time of one claim, rounded up to the timer's millisecond.
 
 use std::time::Duration;
 
@@ -30,9 +30,14 @@ impl Wave {
         }
     }
 
-    /// Takes a handler in if the last one of its queue would have ended in time.
-    pub(super) fn admit(&self, last_took: Duration) -> Option<Member> {
-        (last_took < self.patience).then(|| self.members.subscribe())
+    /// Takes a handler in if the slowest that its queue has lately had would have ended in time.
+    pub(super) fn admit(&self, slowest: Duration) -> Option<Member> {
+        (slowest < self.patience).then(|| self.members.subscribe())
+    }
+
+    #[cfg(all(test, feature = "sqlite"))]
+    pub(super) fn waits_for(&self) -> usize {
+        self.members.receiver_count()
     }
 
     pub(super) async fn passed(&self) {
@@ -64,6 +69,7 @@ mod tests {
     #[tokio::test]
     async fn one_that_hangs_is_left_behind_however_slow_the_claim_was() {
         let wave = Wave::after(HOUR);
+        assert_eq!(wave.patience, QUICK);
         let _hanging = wave.admit(Duration::ZERO).unwrap();
         assert!(tokio::time::timeout(HOUR / 60, wave.passed()).await.is_ok());
     }

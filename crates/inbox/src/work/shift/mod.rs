@@ -104,7 +104,7 @@ impl Shift {
                 biased;
                 () = &mut stop => return,
                 () = self.pause() => {}
-                () = new_work, if has_room && !in_outage => {}
+                () = new_work, if has_room && !in_outage => self.collect().await,
             }
             if let Some(rested) = self.rests_until.take() {
                 tokio::select! {
@@ -153,7 +153,6 @@ impl Shift {
 
     /// Waits until there may be more to claim.
     async fn pause(&mut self) {
-        self.wave.passed().await;
         tokio::select! {
             Some(freed) = self.freed.1.recv() => self.free(freed),
             Some(ended) = self.attempts.join_next_with_id() => self.let_go(ended),
@@ -165,6 +164,7 @@ impl Shift {
     /// Takes back the slots and attempts that have ended.
     async fn collect(&mut self) {
         // Quick handlers end together. Letting them do so makes one large claim of many small ones.
+        self.wave.passed().await;
         loop {
             tokio::task::yield_now().await;
             if self.freed.1.is_empty() {
@@ -182,7 +182,8 @@ impl Shift {
     fn free(&mut self, Freed { lane, after }: Freed) {
         self.running -= 1;
         let lane = &mut self.lanes[lane];
-        (lane.running, lane.last_took) = (lane.running - 1, after);
+        lane.running -= 1;
+        lane.durations.note(after);
     }
 
     fn let_go(&mut self, ended: Result<(task::Id, ()), JoinError>) {
@@ -336,7 +337,11 @@ impl Shift {
             timeout: self.worker.timeout,
             recall: self.recall.subscribe(),
         };
-        let slot = Slot::new(id, self.freed.0.clone(), self.wave.admit(lane.last_took));
+        let slot = Slot::new(
+            id,
+            self.freed.0.clone(),
+            self.wave.admit(lane.durations.slowest),
+        );
         let attempt = self.attempts.spawn(attempt.run(leased, slot)).id();
         self.in_hand.insert(attempt, (id, seq));
         if losses >= SUSPECT_AFTER_LOSSES {

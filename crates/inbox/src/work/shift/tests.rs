@@ -60,7 +60,8 @@ async fn a_stream_holds_up_no_other_queue() {
     assert!(!rests_after(&[("ordered", 1), ("stream", 2)]).await);
 }
 
-async fn a_pause_stops_the_claim_that_follows_a_survey(store: &str) {
+/// Its handler never ends.
+async fn inbox_with_four_events(store: &str) -> Inbox {
     let inbox = Inbox::builder(store).clock(testing::clock());
     let inbox = inbox.open().await.unwrap();
     let source = inbox.source("shop", Verifier::new("stripe", ["secret"]).unwrap());
@@ -72,6 +73,26 @@ async fn a_pause_stops_the_claim_that_follows_a_survey(store: &str) {
         let reply = stripe.deliver(Draft::new(body)).await.unwrap();
         assert_eq!(reply.status(), 202);
     }
+    inbox
+}
+
+#[tokio::test]
+async fn only_handlers_that_have_been_quick_are_waited_for() {
+    let folder = tempfile::tempdir().unwrap();
+    let inbox = inbox_with_four_events(folder.path().join("inbox.db").to_str().unwrap()).await;
+    let mut shift = Shift::new(inbox.worker().concurrency(1));
+    shift.fill().await.unwrap();
+    assert_eq!(shift.wave.waits_for(), 0);
+
+    let (lane, _) = *shift.in_hand.values().next().unwrap();
+    shift.lanes[lane].durations.slowest = Duration::ZERO;
+    shift.worker.concurrency = 4;
+    shift.fill().await.unwrap();
+    assert_eq!(shift.wave.waits_for(), 3);
+}
+
+async fn a_pause_stops_the_claim_that_follows_a_survey(store: &str) {
+    let inbox = inbox_with_four_events(store).await;
     let mut shift = Shift::new(inbox.worker().concurrency(1));
     shift.fill().await.unwrap();
     let mut starts_one_more = async || {

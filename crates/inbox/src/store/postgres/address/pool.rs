@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use deadpool::managed::QueueMode::Lifo;
 use deadpool::managed::{self, Metrics, PoolError, RecycleError, RecycleResult};
 
 use super::{Connection, Connector, Unreached};
@@ -24,7 +25,8 @@ impl Pool {
             connector,
             doubted_at: Mutex::default(),
         });
-        let pool = pool.max_size(connections).build();
+        // Taken in turn, a quiet node's connections would each rest long enough to need a ping.
+        let pool = pool.max_size(connections).queue_mode(Lifo).build();
         Self(pool.expect("a pool with no timeouts needs no runtime"))
     }
 
