@@ -9,7 +9,6 @@ use futures_util::FutureExt;
 use futures_util::future::{BoxFuture, Shared};
 use oncehook_inbox::Inbox;
 use tokio::net::TcpListener;
-use tokio::task::JoinSet;
 
 use crate::admin::AdminPort;
 use crate::receiver::Receiver;
@@ -100,16 +99,12 @@ impl Server {
             ..config.connection_limits().into()
         };
         let receiving = listener::serve(listener, receiver, limits, stop.clone());
+        // Not a task: among the connections, its claims would wait their turn behind a flood.
         let forwarding = async {
             tokio::select! {
                 biased;
                 () = stop.clone() => {}
-                () = worker_wanted.notified() => {
-                    // As a task it can share a thread with its handlers, which spares each a wake-up at its start and end.
-                    let mut task = JoinSet::new();
-                    task.spawn(config.workers().worker(&inbox).run_until(stop.clone()));
-                    task.join_all().await;
-                }
+                () = worker_wanted.notified() => config.workers().worker(&inbox).run_until(stop.clone()).await,
             }
         };
         let administering = async {
