@@ -259,3 +259,15 @@ async fn write_with_the_released_binary() {
     let store = folder.path().join("sender.db");
     std::fs::copy(store, kept(RELEASED, "sender.sqlite")).unwrap();
 }
+
+#[tokio::test]
+async fn a_new_store_has_small_pages_as_the_released_one_does() {
+    for rig in [
+        Rig::start(settings).await,
+        open(RELEASED, "sender.sqlite").await,
+    ] {
+        let store = rusqlite::Connection::open(rig.store()).unwrap();
+        let size = store.pragma_query_value(None, "page_size", |row| row.get(0));
+        assert_eq!(size, Ok(4096));
+    }
+}

@@ -18,10 +18,8 @@ pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// Far shorter than SQLite's own back-off, under which a busy process starves the others.
 const LOCK_POLL: Duration = Duration::from_micros(300);
 
-/// The page size is that of a new file: with half of it a large body costs more, and with twice it a lone commit does.
 /// A cache larger than SQLite's 2 MB gains no speed.
 const WRITER_SETTINGS: &str = "
-    PRAGMA page_size = 8192;
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
@@ -68,6 +66,7 @@ pub(super) fn writer(path: &Path, format: &Format) -> Result<Connection, StoreEr
     let mut connection = reader(path)?;
     // A file that is not ours is refused before anything in it changes.
     let is_new = version(&connection, format)? == 0;
+    connection.pragma_update(None, "page_size", format.page_size)?;
     connection.execute_batch(WRITER_SETTINGS)?;
     if format.is_dispensable {
         connection.execute_batch(DISPENSABLE_SETTINGS)?;
