@@ -1,4 +1,4 @@
-//! An earlier release's `serve` beside this one.
+//! An earlier release's `serve` and sender beside this one's.
 //!
 //! A difference of a few percent is less than the machine's drift over a second. So both stay up,
 //! and take many short turns, each going first as often as the other.
@@ -6,6 +6,7 @@
 use std::collections::HashSet;
 use std::io::Write;
 use std::path::Path;
+use std::process::Command;
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result};
@@ -20,11 +21,14 @@ use crate::deliveries::{KIB, SECRET, Scheme};
 use crate::load::Load;
 use crate::report::{figure, heading, median, ratio, result};
 use crate::rounds::Rounds;
-use crate::server::Server;
+use crate::sender::Sending;
+use crate::server::{Server, oncehook};
 use crate::store::{DATABASES, Database, Store};
 
 /// Events that are forwarded in a round, for each of its seconds.
 const FORWARDED: f64 = 1_000.0;
+/// Likewise, those that a sender is given.
+const RAISED: f64 = 400.0;
 const PATIENCE: Duration = Duration::from_secs(60);
 
 pub(crate) fn given(release: Option<&Path>) -> Option<Contender<'_>> {
@@ -35,7 +39,7 @@ pub(crate) fn given(release: Option<&Path>) -> Option<Contender<'_>> {
 }
 
 pub(crate) async fn run(effort: Effort, release: Option<&Path>) -> Result<()> {
-    let Some(released) = given(release) else {
+    let Some((released, program)) = given(release).zip(release) else {
         return Ok(());
     };
     let (usual, slow_sync) = (Load::usual(effort.length() / 12), slow_sync()?);
@@ -96,6 +100,41 @@ pub(crate) async fn run(effort: Effort, release: Option<&Path>) -> Result<()> {
             .forwarding((FORWARDED * effort.seconds) as usize)
             .await?;
     }
+    sending(program, effort).await
+}
+
+/// Whose turn it is, from first to last: 0 for the earlier release, and 1 for this one.
+fn order(turns: usize) -> impl Iterator<Item = usize> {
+    [0, 1, 1, 0].into_iter().cycle().take(2 * turns)
+}
+
+fn compare_rates(rates: &[Vec<f64>; 2]) {
+    for (name, rates) in ["the earlier release", "this one"].iter().zip(rates) {
+        let rate = median(rates.iter().copied());
+        figure(name, format_args!("{rate:>9.0}/s"));
+    }
+    let pairs = rates[0].iter().zip(&rates[1]);
+    ratio(
+        "times its rate",
+        &Vec::from_iter(pairs.map(|(theirs, ours)| ours / theirs)),
+    );
+}
+
+async fn sending(release: &Path, effort: Effort) -> Result<()> {
+    let mut senders = [
+        Sending::start(Command::new(release)).await?,
+        Sending::start(oncehook()?).await?,
+    ];
+    let mut rates = [Vec::new(), Vec::new()];
+    for turn in order(4 * effort.rounds) {
+        rates[turn].push(
+            senders[turn]
+                .turn((RAISED * effort.seconds) as usize)
+                .await?,
+        );
+    }
+    heading("Beside the earlier release: the sender, from raising to arrival");
+    compare_rates(&rates);
     Ok(())
 }
 
@@ -111,11 +150,6 @@ struct Race<'p> {
 }
 
 impl Race<'_> {
-    /// Whose turn it is, from first to last.
-    fn order(self) -> impl Iterator<Item = usize> {
-        [0, 1, 1, 0].into_iter().cycle().take(2 * self.turns)
-    }
-
     fn heading(self, load: &str) {
         heading(&format!(
             "Beside the earlier release, on {}: {load}",
@@ -132,13 +166,13 @@ impl Race<'_> {
             running.push(contender.start(store, load, self.preload).await?);
         }
         let [mut new, mut repeats] = <[[Rounds; 2]; 2]>::default();
-        for turn in self.order() {
+        for turn in order(self.turns) {
             new[turn].push(running[turn].accept(load).await?);
         }
         self.heading(name);
         self.compare(&new);
         if self.with_repeats {
-            for turn in self.order() {
+            for turn in order(self.turns) {
                 repeats[turn].push(running[turn].repeat(load).await?);
             }
             self.heading(&format!("{name}, repeats"));
@@ -163,19 +197,11 @@ impl Race<'_> {
     /// Forwarding is the one way in which `serve` drains a store.
     async fn forwarding(self, events: usize) -> Result<()> {
         let mut rates = [Vec::new(), Vec::new()];
-        for turn in self.order() {
+        for turn in order(self.turns) {
             rates[turn].push(forward(self.contenders[turn], self.database, events).await?);
         }
         self.heading(&format!("draining {events} events by forwarding"));
-        for (contender, rates) in self.contenders.iter().zip(&rates) {
-            let rate = median(rates.iter().copied());
-            figure(&contender.name(), format_args!("{rate:>9.0}/s"));
-        }
-        let pairs = rates[0].iter().zip(&rates[1]);
-        ratio(
-            "times its rate",
-            &Vec::from_iter(pairs.map(|(theirs, ours)| ours / theirs)),
-        );
+        compare_rates(&rates);
         Ok(())
     }
 }

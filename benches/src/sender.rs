@@ -1,14 +1,19 @@
 //! The reference sender, end to end: raised over HTTP, stored, sent, and stored by `oncehook serve`.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::process::Command;
+use std::time::{Duration, Instant, SystemTime};
 
 use anyhow::{Context, Result, ensure};
+use axum::Router;
+use axum::routing::post;
+use bytes::Bytes;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use oncehook_support::http::Client;
 use oncehook_verify::Signer;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
+use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::accept::serve;
@@ -28,8 +33,7 @@ struct Api {
 }
 
 impl Api {
-    fn start(store: &Store) -> Result<(Server, Self)> {
-        let mut command = oncehook()?;
+    fn start(mut command: Command, store: &Store) -> Result<(Server, Self)> {
         command.args([
             "sender",
             "--listen",
@@ -93,6 +97,50 @@ impl Api {
     }
 }
 
+/// A sender that stays up for any number of turns, with endpoints that answer at once.
+pub(crate) struct Sending {
+    api: Api,
+    arrivals: mpsc::UnboundedReceiver<()>,
+    _running: (Server, JoinSet<std::io::Result<()>>, Store),
+}
+
+impl Sending {
+    pub(crate) async fn start(program: Command) -> Result<Self> {
+        let (arrive, arrivals) = mpsc::unbounded_channel();
+        let route = post(move |_: Bytes| async move { _ = arrive.send(()) });
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let (address, mut endpoints) = (listener.local_addr()?.to_string(), JoinSet::new());
+        endpoints.spawn(axum::serve(listener, Router::new().fallback(route)).into_future());
+        let outbox = Store::new(Database::Sqlite)?;
+        let (sender, api) = Api::start(program, &outbox)?;
+        for event_type in 0..ENDPOINTS {
+            api.subscribe(&address, event_type).await?;
+        }
+        Ok(Self {
+            api,
+            arrivals,
+            _running: (sender, endpoints, outbox),
+        })
+    }
+
+    /// Raises `events`, eight at a time. Gives how many go through in a second, until the last has arrived.
+    pub(crate) async fn turn(&mut self, events: usize) -> Result<f64> {
+        let started = Instant::now();
+        let raise = |event| self.api.clone().raise(random_id(), event % ENDPOINTS);
+        let raising = stream::iter(0..events).map(raise).buffer_unordered(8);
+        raising.try_collect::<()>().await?;
+        for _ in 0..events {
+            let arrival = tokio::time::timeout(MINUTE, self.arrivals.recv()).await;
+            arrival.context("a raised event was not sent")?;
+        }
+        Ok(events as f64 / started.elapsed().as_secs_f64())
+    }
+}
+
+fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
+}
+
 /// Takes connections and never answers, until its tasks are dropped.
 async fn hanging_endpoint(tasks: &mut JoinSet<()>) -> Result<String> {
     let listener = TcpListener::bind("127.0.0.1:0").await?;
@@ -119,7 +167,7 @@ pub(crate) async fn run() -> Result<()> {
 async fn for_a_minute(events: u32, half_hang: bool) -> Result<()> {
     let (outbox, inbox) = (Store::new(Database::Sqlite)?, Store::new(Database::Sqlite)?);
     let receiver = Server::start(&mut serve(&inbox, "rivane", false)?)?;
-    let (_sender, api) = Api::start(&outbox)?;
+    let (_sender, api) = Api::start(oncehook()?, &outbox)?;
     let mut hanging = JoinSet::new();
     for event_type in 0..ENDPOINTS {
         api.subscribe(&receiver.address, event_type).await?;
@@ -132,10 +180,7 @@ async fn for_a_minute(events: u32, half_hang: bool) -> Result<()> {
     let (started, started_at) = (tokio::time::Instant::now(), SystemTime::now());
     let (mut raised_at, mut raising) = (HashMap::new(), JoinSet::new());
     for event in 0..events {
-        let (id, due) = (
-            format!("{:032x}", fastrand::u128(..)),
-            MINUTE * event / events,
-        );
+        let (id, due) = (random_id(), MINUTE * event / events);
         tokio::time::sleep_until(started + due).await;
         raised_at.insert(id.clone(), started_at + due);
         raising.spawn(api.clone().raise(id, event as usize % ENDPOINTS));
@@ -175,7 +220,7 @@ async fn for_a_minute(events: u32, half_hang: bool) -> Result<()> {
 async fn a_million_waiting() -> Result<()> {
     heading("Sender: 10,000 events for each of 100 endpoints that hang");
     let outbox = Store::new(Database::Sqlite)?;
-    let (sender, api) = Api::start(&outbox)?;
+    let (sender, api) = Api::start(oncehook()?, &outbox)?;
     let mut hanging = JoinSet::new();
     let address = hanging_endpoint(&mut hanging).await?;
     for _ in 0..100 {
