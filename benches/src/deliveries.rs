@@ -77,7 +77,7 @@ impl Deliveries {
 
     /// Its id is random, which is the costly case for an index.
     pub(crate) fn next(&self) -> Delivery {
-        self.with_id(format!("{:032x}", fastrand::u128(..)))
+        self.with_id(random_id())
     }
 
     /// The same id gives the same body, signed afresh, as in a provider's retry.
@@ -136,4 +136,8 @@ impl Delivery {
         };
         self.headers.iter().map(header).collect()
     }
+}
+
+pub(crate) fn random_id() -> String {
+    format!("{:032x}", fastrand::u128(..))
 }

@@ -17,7 +17,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 
 use crate::accept::serve;
-use crate::deliveries::{KIB, SECRET};
+use crate::deliveries::{KIB, SECRET, random_id};
 use crate::report::{figure, heading, percentile, result};
 use crate::server::{Server, oncehook};
 use crate::store::{Database, Store};
@@ -135,10 +135,6 @@ impl Sending {
         }
         Ok(events as f64 / started.elapsed().as_secs_f64())
     }
-}
-
-fn random_id() -> String {
-    format!("{:032x}", fastrand::u128(..))
 }
 
 /// Takes connections and never answers, until its tasks are dropped.
