@@ -4,7 +4,7 @@ use std::io::{Read, Write};
 use std::os::fd::{AsRawFd, RawFd};
 use std::os::unix::net::UnixStream;
 use std::panic::AssertUnwindSafe;
-use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -15,6 +15,7 @@ use oncehook_inbox::within_trace;
 use pyo3::IntoPyObjectExt;
 use pyo3::prelude::*;
 
+use crate::call_back::call_back;
 use crate::errors;
 use crate::lookup::Lookup;
 use crate::process::Process;
@@ -52,21 +53,7 @@ pub(crate) fn wait<T: Send + 'static>(
     py: Python<'_>,
     work: impl Future<Output = T> + Send + 'static,
 ) -> PyResult<T> {
-    let (sender, mut receiver) = mpsc::sync_channel(1);
-    let runtime = Process::current().runtime()?;
-    runtime.spawn(work.map(move |result| drop(sender.send(result))));
-    receive(py, &mut receiver)
-}
-
-fn receive<T: Send>(py: Python<'_>, receiver: &mut Receiver<T>) -> PyResult<T> {
-    loop {
-        let receiver = &mut *receiver;
-        match py.detach(move || receiver.recv_timeout(SIGNAL_CHECK)) {
-            Ok(message) => return Ok(message),
-            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
-            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
-        }
-    }
+    wait_answering(py, work, None)
 }
 
 fn start(
@@ -81,46 +68,54 @@ fn start(
     Ok(())
 }
 
-enum Message {
+enum Message<T> {
     Question(Lookup),
-    Done(Parcel),
+    Done(T),
+}
+
+/// Like [`wait`], and meanwhile calls `answer`, on this thread, with each lookup that `work` needs.
+fn wait_answering<T: Send + 'static>(
+    py: Python<'_>,
+    work: impl Future<Output = T> + Send + 'static,
+    answer: Option<&Bound<'_, PyAny>>,
+) -> PyResult<T> {
+    // A request needs at most one lookup, so no send blocks.
+    let (sender, mut receiver) = mpsc::sync_channel(2);
+    let questions = sender.clone();
+    let ask = move |lookup| drop(questions.try_send(Message::Question(Lookup(lookup))));
+    start(
+        work.map(move |result| drop(sender.send(Message::Done(result)))),
+        answer.map(|_| ask),
+    )?;
+    loop {
+        let receiver = &mut receiver;
+        match py.detach(move || receiver.recv_timeout(SIGNAL_CHECK)) {
+            Ok(Message::Done(result)) => return Ok(result),
+            Ok(Message::Question(lookup)) => {
+                answer
+                    .map(|answer| call_back(answer, (lookup,)))
+                    .transpose()?;
+            }
+            Err(RecvTimeoutError::Timeout) => py.check_signals()?,
+            Err(RecvTimeoutError::Disconnected) => return Err(panicked()),
+        }
+    }
 }
 
 /// Work that starts when it is waited for or given to a mailbox. Once started, it runs to its end.
 #[pyclass(frozen, generic, module = "oncehook._native")]
-pub(crate) struct Call {
-    work: Mutex<Option<BoxFuture<'static, Parcel>>>,
-    /// Set while its caller answers a lookup.
-    rest: Mutex<Option<Receiver<Message>>>,
-}
+pub(crate) struct Call(Mutex<Option<BoxFuture<'static, Parcel>>>);
 
 impl Call {
     pub(crate) fn new<T>(work: impl Future<Output = Result<T, Fault>> + Send + 'static) -> Self
     where
         T: for<'py> IntoPyObject<'py> + Send + 'static,
     {
-        Self::of(parcel_of(work).boxed())
-    }
-
-    fn of(work: BoxFuture<'static, Parcel>) -> Self {
-        Self {
-            work: Mutex::new(Some(work)),
-            rest: Mutex::default(),
-        }
-    }
-
-    fn begin(&self, answers_lookups: bool) -> PyResult<Receiver<Message>> {
-        // A request needs at most one lookup, so no send blocks.
-        let (sender, receiver) = mpsc::sync_channel(2);
-        let questions = sender.clone();
-        let ask = move |lookup| drop(questions.try_send(Message::Question(Lookup(lookup))));
-        let done = move |parcel| drop(sender.send(Message::Done(parcel)));
-        start(self.take()?.map(done), answers_lookups.then_some(ask))?;
-        Ok(receiver)
+        Self(Mutex::new(Some(parcel_of(work).boxed())))
     }
 
     fn take(&self) -> PyResult<BoxFuture<'static, Parcel>> {
-        lock(&self.work)
+        lock(&self.0)
             .take()
             .ok_or_else(|| errors::misuse("the call has already started"))
     }
@@ -131,23 +126,11 @@ impl Call {
     /// The same work, whose events point to this span.
     fn within_trace(&self, traceparent: &str) -> PyResult<Self> {
         let traced = within_trace(Some(traceparent), self.take()?);
-        Ok(Self::of(traced.boxed()))
+        Ok(Self(Mutex::new(Some(traced.boxed()))))
     }
 
-    /// Gives the result or, with `answers_lookups`, a lookup to answer before waiting again.
-    ///
-    /// The application's function is not called from here. An exiting interpreter ends a daemon thread by unwinding
-    /// it, and our frames would then free Python's objects without the GIL.
-    fn wait(&self, py: Python<'_>, answers_lookups: bool) -> PyResult<Py<PyAny>> {
-        let rest = lock(&self.rest).take();
-        let mut receiver = rest.map_or_else(|| self.begin(answers_lookups), Ok)?;
-        match receive(py, &mut receiver)? {
-            Message::Done(parcel) => parcel(py),
-            Message::Question(lookup) => {
-                *lock(&self.rest) = Some(receiver);
-                lookup.into_py_any(py)
-            }
-        }
+    fn wait(&self, py: Python<'_>, answer: Option<&Bound<'_, PyAny>>) -> PyResult<Py<PyAny>> {
+        wait_answering(py, self.take()?, answer)?(py)
     }
 }
 

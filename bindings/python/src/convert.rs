@@ -7,13 +7,13 @@ use http::HeaderMap;
 use oncehook_bindings::{Head, LAST_SECOND, wire};
 use oncehook_verify::{Coverage, RawHeaders};
 use pyo3::exceptions::{PyTypeError, PyValueError};
-use pyo3::intern;
 use pyo3::prelude::*;
 use pyo3::sync::PyOnceLock;
 use pyo3::types::{
     PyBytes, PyDateTime, PyDelta, PyDict, PyFrozenSet, PyList, PyMemoryView, PyString,
 };
 
+use crate::call_back::{call_back, method, text_of};
 use crate::errors;
 
 const USUAL_HEADERS: usize = 16;
@@ -45,7 +45,9 @@ impl FromPyObject<'_, '_> for Tenant {
             return Err(PyTypeError::new_err("a tenant must be text, not bytes"));
         }
         // What is not Unicode gets a name that no tenant has.
-        Ok(Self(tenant.str()?.to_str().unwrap_or_default().to_owned()))
+        Ok(Self(
+            text_of(&tenant)?.to_str().unwrap_or_default().to_owned(),
+        ))
     }
 }
 
@@ -78,15 +80,17 @@ pub(crate) fn raw_headers(headers: &Bound<'_, PyAny>) -> PyResult<RawHeaders> {
         }
         return Ok(raw);
     }
-    let items = match headers.is_exact_instance_of::<PyList>() {
-        true => None,
-        false => headers.getattr_opt(intern!(headers.py(), "items"))?,
+    static PAIRS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+    let pairs: Bound<'_, PyList> = match headers.cast_exact::<PyList>() {
+        Ok(list) => list.clone(),
+        Err(_) => {
+            let pairs_of = PAIRS.import(headers.py(), "oncehook._headers", "pairs_of")?;
+            call_back(pairs_of, (headers,))?.cast_into()?
+        }
     };
-    let pairs = items.map_or_else(|| Ok(headers.clone()), |items| items.call0())?;
     let no_pairs =
         |_| PyTypeError::new_err("headers must be a mapping, or pairs of a name and a value");
-    for pair in pairs.try_iter().map_err(no_pairs)? {
-        let pair = pair?;
+    for pair in pairs {
         let (name, value): (Bound<'_, PyAny>, Bound<'_, PyAny>) = match pair.cast::<PyList>() {
             Ok(list) => list.to_tuple().extract(),
             Err(_) => pair.extract(),
@@ -129,16 +133,15 @@ pub(crate) fn header_dict<'py>(
     headers: &HeaderMap,
 ) -> PyResult<Bound<'py, PyAny>> {
     static CLASS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    CLASS
-        .import(py, "oncehook._headers", "Headers")?
-        .call1((wire::joined(headers),))
+    let class = CLASS.import(py, "oncehook._headers", "Headers")?;
+    call_back(class, (wire::joined(headers),))
 }
 
 /// A URL as text. Starlette's and other URL objects give theirs through `str`.
 pub(crate) fn url(url: Option<&Bound<'_, PyAny>>) -> PyResult<Option<String>> {
     let text = |url: &Bound<'_, PyAny>| match url.cast::<PyBytes>() {
         Ok(bytes) => Ok(String::from_utf8_lossy(bytes.as_bytes()).into_owned()),
-        Err(_) => Ok(url.str()?.to_string_lossy().into_owned()),
+        Err(_) => Ok(text_of(url)?.to_string_lossy().into_owned()),
     };
     url.map(text).transpose()
 }
@@ -164,12 +167,12 @@ impl FromPyObject<'_, '_> for Moment {
         if !time.is_instance_of::<PyDateTime>() {
             return Self::from_seconds(time.extract()?);
         }
-        if time.call_method0("utcoffset")?.is_none() {
+        if method(&time, "utcoffset")?.is_none() {
             return Err(PyValueError::new_err(
                 "a datetime needs its zone, as in datetime.now(UTC)",
             ));
         }
-        Self::from_seconds(time.call_method0("timestamp")?.extract()?)
+        Self::from_seconds(method(&time, "timestamp")?.extract()?)
     }
 }
 
@@ -181,7 +184,7 @@ impl FromPyObject<'_, '_> for Span {
 
     fn extract(span: Borrowed<'_, '_, PyAny>) -> PyResult<Self> {
         let seconds: f64 = match span.is_instance_of::<PyDelta>() {
-            true => span.call_method0("total_seconds")?.extract()?,
+            true => method(&span, "total_seconds")?.extract()?,
             false => span.extract()?,
         };
         if !(0.0..=LAST_SECOND).contains(&seconds) {
@@ -206,7 +209,6 @@ pub(crate) fn coverage(py: Python<'_>, coverage: Coverage) -> PyResult<Bound<'_,
 
 pub(crate) fn parse_json<'py>(py: Python<'py>, body: &[u8]) -> PyResult<Bound<'py, PyAny>> {
     static LOADS: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    LOADS
-        .import(py, "json", "loads")?
-        .call1((PyBytes::new(py, body),))
+    let loads = LOADS.import(py, "json", "loads")?;
+    call_back(loads, (PyBytes::new(py, body),))
 }

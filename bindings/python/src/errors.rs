@@ -4,7 +4,10 @@ use std::fmt::Display;
 
 use oncehook_bindings::{Fault, FaultClass};
 use oncehook_verify::Rejection;
-use pyo3::{PyErr, import_exception};
+use pyo3::prelude::*;
+use pyo3::{PyTypeInfo, import_exception};
+
+use crate::call_back::{Arguments, call_back};
 
 import_exception!(oncehook._errors, BodyConsumed);
 import_exception!(oncehook._errors, ConfigError);
@@ -34,7 +37,7 @@ pub(crate) fn consumed() -> PyErr {
 
 pub(crate) fn rejected(rejection: Rejection) -> PyErr {
     let code = rejection.code().as_str();
-    Rejected::new_err((code, rejection.to_string(), rejection.skew_seconds()))
+    constructed::<Rejected>((code, rejection.to_string(), rejection.skew_seconds()))
 }
 
 pub(crate) fn raise(fault: impl Into<Fault>) -> PyErr {
@@ -44,6 +47,13 @@ pub(crate) fn raise(fault: impl Into<Fault>) -> PyErr {
         FaultClass::Config => ConfigError::new_err(message),
         FaultClass::NotFound => NotFound::new_err(message),
         FaultClass::NotAllowed => NotAllowed::new_err(message),
-        FaultClass::Store { retryable } => StoreError::new_err((message, retryable)),
+        FaultClass::Store { retryable } => constructed::<StoreError>((message, retryable)),
     }
+}
+
+/// For a class with an `__init__` of its own, which PyO3 would run unguarded as it raised.
+fn constructed<E: PyTypeInfo>(arguments: impl for<'py> Arguments<'py>) -> PyErr {
+    Python::attach(|py| {
+        call_back(&py.get_type::<E>(), arguments).map_or_else(|error| error, PyErr::from_value)
+    })
 }

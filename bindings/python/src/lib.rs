@@ -4,6 +4,7 @@
 //! Python pulls results, jobs, lookups and log records instead.
 
 mod call;
+mod call_back;
 mod clock;
 mod console;
 mod convert;

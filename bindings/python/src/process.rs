@@ -13,6 +13,7 @@ use oncehook_support::sqlite::{pause_for_fork, resume_after_fork};
 use pyo3::prelude::*;
 use tokio::runtime::Handle;
 
+use crate::call_back::call_back;
 use crate::errors;
 
 const PAUSE_PATIENCE: Duration = Duration::from_secs(5);
@@ -157,7 +158,7 @@ impl InboxLinks {
     /// The way to this process's store, for work on a Rust thread.
     pub(crate) fn link(&self) -> PyResult<Link> {
         if let Some(hook) = self.before_use.get() {
-            Python::attach(|py| hook.call0(py).map(drop))?;
+            Python::attach(|py| call_back(hook.bind(py), ()).map(drop))?;
         }
         Ok(self.wiring())
     }

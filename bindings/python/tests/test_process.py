@@ -156,6 +156,58 @@ def test_the_interpreter_exits_amid_calls_and_stuck_handlers():
     assert "running" in states().values()
 
 
+AMID_PYTHON_CODE = """
+    import datetime, json
+    from pyrig import stripe
+    signed, inside, (gate, opener) = event(), threading.Event(), os.pipe()
+
+    def stall(*_, read=os.read, **__):
+        inside.set()
+        read(gate, 1)
+
+    def stalling(method, base=object):
+        return type("Stalling", (base,), dict.fromkeys([method], stall))
+
+    def verify(headers=signed.headers, **more):
+        return stripe.verify(signed.body, headers, **more)
+
+    def while_handling_an_error(call):
+        try:
+            raise KeyError
+        except KeyError:
+            call()
+
+    class Late:
+        def __del__(self, write=os.write, opener=opener, sleep=time.sleep):
+            write(opener, b".")
+            # Nothing tells that a thread has asked for the GIL. Too short a wait can only pass.
+            sleep(0.1)
+
+    threading.Thread(target=lambda: {call}, daemon=True).start()
+    inside.wait()
+    # The interpreter lets go of this after it has begun to end daemon threads.
+    sys.modules["late"] = Late()
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "verify(stalling('items')())",
+        "verify(stalling('__iter__')())",
+        "verify(stall() for _ in 'x')",
+        "verify(url=stalling('__str__')())",
+        "verify(now=datetime.datetime(2026, 1, 1, tzinfo=stalling('utcoffset', datetime.tzinfo)()))",
+        "(setattr(json, 'loads', stall), verify().json())",
+        "(setattr(oncehook.Headers, '__init__', stall), event())",
+        "(setattr(oncehook.Rejected, '__init__', stall), while_handling_an_error(lambda: verify([])))",
+        "deliver(inbox.source('shops', provider='stripe', tenant_secrets=stall), signed, tenant='a')",
+    ],
+)
+def test_the_interpreter_exits_while_python_code_runs_under_a_native_call(call):
+    run_program(AMID_PYTHON_CODE.format(call=call))
+
+
 WORKER = """
     @billing.on("*")
     def handle(event):

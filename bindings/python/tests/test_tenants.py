@@ -2,7 +2,6 @@
 
 import asyncio
 import contextvars
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -377,29 +376,6 @@ def test_a_child_has_the_latest_secrets_and_waits_for_no_lookup_of_its_parent(fo
         assert os.waitpid(pid, 0)[1] == 0
         go.set()
     """)
-
-
-def test_a_lookup_has_no_native_call_under_it_for_an_exit_to_unwind(inbox):
-    entered, left, under_lookup = [], [], []
-
-    def follow(frame, what, function):
-        if what == "c_call" and type(function.__self__).__module__ == "oncehook._native":
-            entered.append(function)
-        elif what in ("c_return", "c_exception") and function in entered:
-            entered.remove(function)
-            left.append(function.__name__)
-
-    def lookup(tenant):
-        under_lookup.append(list(entered))
-        return SECRET
-
-    shops = shops_of(inbox, lookup)
-    sys.setprofile(follow)
-    try:
-        assert deliver(shops, event(), tenant="acme").status == 202
-    finally:
-        sys.setprofile(None)
-    assert (under_lookup, "wait" in left) == ([[]], True)
 
 
 def test_ids_and_keys_are_each_tenants_own_and_filters_find_them(inbox):

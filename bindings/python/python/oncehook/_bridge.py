@@ -144,10 +144,7 @@ def wait(call: _native.Call[T], finder: Finder | None = None) -> T:
     """Runs a call, with the GIL released."""
     _logs.follow_level()
     try:
-        while isinstance(result := call.wait(finder is not None), _native.Lookup):
-            if finder:
-                finder.answer(result)
-        return result
+        return call.wait(finder.answer if finder else None)
     finally:
         _logs.flush()
 

@@ -38,3 +38,10 @@ class Headers(dict[str, str]):
 
     def pop(self, name: str, /, *default: Any) -> Any:
         return super().pop(name.lower(), *default)
+
+
+def pairs_of(headers: Any) -> list[object]:
+    """What should be pairs of a name and a value. The native module judges them."""
+    if hasattr(headers, "items"):
+        return list(headers.items())
+    return list(headers) if isinstance(headers, Iterable) else [headers]
