@@ -1,4 +1,4 @@
-//! The one way in which Python code runs under a native call.
+//! How a native call runs Python code.
 //!
 //! Before 3.14, an exiting interpreter ends a daemon thread by unwinding it. Our frames would then free Python's objects
 //! without the GIL, and crash the process. So such a thread stops here for good, as later interpreters make it.

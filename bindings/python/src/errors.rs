@@ -54,6 +54,11 @@ pub(crate) fn raise(fault: impl Into<Fault>) -> PyErr {
 /// For a class with an `__init__` of its own, which PyO3 would run unguarded as it raised.
 fn constructed<E: PyTypeInfo>(arguments: impl for<'py> Arguments<'py>) -> PyErr {
     Python::attach(|py| {
-        call_back(&py.get_type::<E>(), arguments).map_or_else(|error| error, PyErr::from_value)
+        let class = py.get_type::<E>();
+        match call_back(&class, arguments) {
+            // Unlike `from_value`, this chains it to an error that is being handled.
+            Ok(instance) => PyErr::from_type(class, instance.unbind()),
+            Err(error) => error,
+        }
     })
 }

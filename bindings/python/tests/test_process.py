@@ -157,7 +157,8 @@ def test_the_interpreter_exits_amid_calls_and_stuck_handlers():
 
 
 AMID_PYTHON_CODE = """
-    import datetime, json
+    import json
+    from datetime import datetime, tzinfo
     from pyrig import stripe
     signed, inside, (gate, opener) = event(), threading.Event(), os.pipe()
 
@@ -168,10 +169,13 @@ AMID_PYTHON_CODE = """
     def stalling(method, base=object):
         return type("Stalling", (base,), dict.fromkeys([method], stall))
 
+    def stall_in(owner, name="__init__"):
+        setattr(owner, name, stall)
+
     def verify(headers=signed.headers, **more):
         return stripe.verify(signed.body, headers, **more)
 
-    def while_handling_an_error(call):
+    def amid_an_error(call):
         try:
             raise KeyError
         except KeyError:
@@ -182,7 +186,9 @@ AMID_PYTHON_CODE = """
             write(opener, b".")
             # Nothing tells that a thread has asked for the GIL. Too short a wait can only pass.
             sleep(0.1)
+            write(1, b"woken")
 
+    shops = inbox.source("shops", provider="stripe", tenant_secrets=stall)
     threading.Thread(target=lambda: {call}, daemon=True).start()
     inside.wait()
     # The interpreter lets go of this after it has begun to end daemon threads.
@@ -197,15 +203,19 @@ AMID_PYTHON_CODE = """
         "verify(stalling('__iter__')())",
         "verify(stall() for _ in 'x')",
         "verify(url=stalling('__str__')())",
-        "verify(now=datetime.datetime(2026, 1, 1, tzinfo=stalling('utcoffset', datetime.tzinfo)()))",
-        "(setattr(json, 'loads', stall), verify().json())",
-        "(setattr(oncehook.Headers, '__init__', stall), event())",
-        "(setattr(oncehook.Rejected, '__init__', stall), while_handling_an_error(lambda: verify([])))",
-        "deliver(inbox.source('shops', provider='stripe', tenant_secrets=stall), signed, tenant='a')",
+        "verify(now=datetime(2026, 1, 1, tzinfo=stalling('utcoffset', tzinfo)()))",
+        "(stall_in(json, 'loads'), verify().json())",
+        "(stall_in(oncehook.Headers), event())",
+        "(stall_in(oncehook.Rejected), amid_an_error(lambda: verify([])))",
+        "(stall_in(oncehook.StoreError), amid_an_error(oncehook.Inbox('no/such.db').open))",
+        "deliver(shops, signed, tenant='acme')",
+        "deliver(shops, signed, tenant=stalling('__str__')())",
+        "(inbox._native.before_use(stall), inbox.open())",
+        "oncehook.testing.load_fixtures(stalling('__fspath__')())",
     ],
 )
 def test_the_interpreter_exits_while_python_code_runs_under_a_native_call(call):
-    run_program(AMID_PYTHON_CODE.format(call=call))
+    assert run_program(AMID_PYTHON_CODE.format(call=call)) == "woken"
 
 
 WORKER = """

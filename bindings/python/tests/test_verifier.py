@@ -62,6 +62,7 @@ def test_it_agrees_with_the_standard_webhooks_library():
         lambda headers: {name.upper(): value for name, value in headers.items()},
         lambda headers: list(headers.items()),
         lambda headers: iter(headers.items()),
+        lambda headers: type("Indexed", (), {"__getitem__": list(headers.items()).__getitem__})(),
         lambda headers: [(name.encode(), value.encode()) for name, value in headers.items()],
         lambda headers: [[name.encode(), value.encode()] for name, value in headers.items()],
         lambda headers: {**headers, "x-absent": None, "bad name": "a", "x-bad": "a\nb", "é": "☃"},
@@ -106,6 +107,15 @@ def test_headers_of_the_wrong_type_are_a_type_error(headers):
 def test_an_impossible_time_is_a_value_error(now):
     with pytest.raises(ValueError, match=r"time"):
         stripe.verify(b"", {}, now=now)
+
+
+def test_a_rejection_keeps_the_error_that_was_being_handled():
+    with pytest.raises(Rejected) as raised:
+        try:
+            raise KeyError("earlier")
+        except KeyError:
+            stripe.verify(b"", {})
+    assert repr(raised.value.__context__) == "KeyError('earlier')"
 
 
 def test_each_bad_request_has_its_code():

@@ -42,6 +42,9 @@ class Headers(dict[str, str]):
 
 def pairs_of(headers: Any) -> list[object]:
     """What should be pairs of a name and a value. The native module judges them."""
-    if hasattr(headers, "items"):
-        return list(headers.items())
-    return list(headers) if isinstance(headers, Iterable) else [headers]
+    pairs = headers.items() if hasattr(headers, "items") else headers
+    try:
+        each = iter(pairs)
+    except TypeError:
+        return [pairs]
+    return list(each)

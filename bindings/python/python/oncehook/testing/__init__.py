@@ -4,6 +4,7 @@ With pytest, the fixtures in `oncehook.testing.plugin` need no set-up.
 """
 
 import contextlib
+import os
 import tempfile
 import uuid
 from collections.abc import Iterator, Mapping
@@ -137,4 +138,5 @@ class Fixture:
 
 def load_fixtures(*paths: _settings.Path) -> list[Fixture]:
     """Reads files and folders of fixtures, as the `oncehook` command does."""
-    return [Fixture(**fields) for fields in _native.load_fixtures(paths)]
+    loaded = _native.load_fixtures([os.fspath(path) for path in paths])
+    return [Fixture(**fields) for fields in loaded]
