@@ -32,8 +32,6 @@ static FORMAT: Format = Format {
         include_str!("sql/0001_sender.sql"),
         include_str!("sql/0002_secret_labels.sql"),
     ],
-    // Each commit changes rows in many indexes, so twice this would cost a fifth of the rate.
-    page_size: 4096,
     is_dispensable: false,
 };
 

@@ -34,8 +34,6 @@ pub struct Format {
     pub application_id: i32,
     /// The scripts that lead to versions 1, 2 and so on.
     pub migrations: &'static [&'static str],
-    /// In bytes, for a new file. Larger pages make a large value cheaper, and each row that is changed dearer.
-    pub page_size: u32,
     /// Whether its latest commits may be lost with the power. They then wait for no disk, and the file shrinks again.
     pub is_dispensable: bool,
 }

@@ -18,16 +18,14 @@ pub(super) const LOCK_PATIENCE: Duration = Duration::from_secs(5);
 /// Far shorter than SQLite's own back-off, under which a busy process starves the others.
 const LOCK_POLL: Duration = Duration::from_micros(300);
 
-/// A cache larger than SQLite's 2 MB gains no speed.
+/// A larger cache or rarer checkpoints gain no speed, and lengthen the slowest answers.
 const WRITER_SETTINGS: &str = "
     PRAGMA synchronous = FULL;
     PRAGMA fullfsync = ON;
     PRAGMA secure_delete = ON;
     PRAGMA temp_store = MEMORY;
+    PRAGMA cache_size = -4096;
     PRAGMA journal_size_limit = 67108864;";
-
-/// Rarer checkpoints gain no speed, and lengthen the slowest answers.
-const CHECKPOINT_BYTES: u32 = 4 << 20;
 
 const DISPENSABLE_SETTINGS: &str = "
     PRAGMA synchronous = NORMAL;
@@ -66,7 +64,6 @@ pub(super) fn writer(path: &Path, format: &Format) -> Result<Connection, StoreEr
     let mut connection = reader(path)?;
     // A file that is not ours is refused before anything in it changes.
     let is_new = version(&connection, format)? == 0;
-    connection.pragma_update(None, "page_size", format.page_size)?;
     connection.execute_batch(WRITER_SETTINGS)?;
     if format.is_dispensable {
         connection.execute_batch(DISPENSABLE_SETTINGS)?;
@@ -75,8 +72,6 @@ pub(super) fn writer(path: &Path, format: &Format) -> Result<Connection, StoreEr
         connection.execute_batch("PRAGMA auto_vacuum = FULL")?;
     }
     switch_to_wal(&connection)?;
-    let page: u32 = connection.query_row("PRAGMA page_size", [], |row| row.get(0))?;
-    connection.pragma_update(None, "wal_autocheckpoint", CHECKPOINT_BYTES / page)?;
     // This read also makes the log of a file that had none, such as a restored backup.
     if version(&connection, format)? < format.migrations.len() {
         migrate(&mut connection, format)?;

@@ -8,7 +8,6 @@ static FIRST: Format = Format {
     name: "notebook",
     application_id: 7,
     migrations: &[TABLE],
-    page_size: 2048,
     is_dispensable: false,
 };
 static SECOND: Format = Format {
@@ -66,13 +65,6 @@ async fn commits_are_synced_to_a_log() {
         )
     });
     assert_eq!(settings.await.unwrap(), ("wal".to_owned(), 2));
-}
-
-#[tokio::test]
-async fn a_new_file_has_its_formats_page_size() {
-    let (_folder, _, database) = notebook();
-    let size = database.read(|db| db.pragma_query_value(None, "page_size", |row| row.get(0)));
-    assert_eq!(size.await.ok(), Some(FIRST.page_size));
 }
 
 #[tokio::test]

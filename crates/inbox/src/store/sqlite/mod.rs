@@ -40,8 +40,6 @@ pub(crate) static FORMAT: Format = Format {
         include_str!("../../../sql/sqlite/0001_inbox.sql"),
         include_str!("../../../sql/sqlite/0002.sql"),
     ],
-    // With half of it a large body costs more, and with twice it a lone commit does.
-    page_size: 8192,
     is_dispensable: false,
 };
 

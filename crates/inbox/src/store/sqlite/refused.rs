@@ -17,7 +17,6 @@ static FORMAT: Format = Format {
     name: "oncehook file of refused requests",
     application_id: i32::from_be_bytes(*b"1hkR"),
     migrations: &[include_str!("../../../sql/sqlite/refused.sql")],
-    page_size: 8192,
     is_dispensable: true,
 };
 
