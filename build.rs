@@ -13,7 +13,9 @@ const SCRIPT: &str = "src/hot_code.ld";
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed={SCRIPT}");
     let is_native_linux = cfg!(target_os = "linux") && env::var("HOST")? == env::var("TARGET")?;
-    let script = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join(SCRIPT);
+    // Cargo keeps a path under OUT_DIR right when the checkout is moved.
+    let script = Path::new(&env::var("OUT_DIR")?).join("hot_code.ld");
+    std::fs::write(&script, std::fs::read(SCRIPT)?)?;
     let argument = format!("-T{}", script.display());
     if is_native_linux && env::var("PROFILE")? == "release" && linker_takes(&argument)? {
         println!("cargo::rustc-link-arg-bins={argument}");
